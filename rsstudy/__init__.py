@@ -1,0 +1,1 @@
+"""A reproducible study of fine-grained aircraft and ship classification in overhead images."""

@@ -1,0 +1,1 @@
+"""From files to chips: readers, the cache, near-copies, splits and drawn chips."""

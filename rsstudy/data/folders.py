@@ -1,0 +1,103 @@
+"""Lists the chips in class folders, with or without split folders above them."""
+
+import os
+import re
+import unicodedata
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+
+from rsstudy.data.images import is_image
+from rsstudy.errors import StudyError
+
+
+class Part(IntEnum):
+    TRAIN = 0
+    VALIDATION = 1
+    TEST = 2
+
+
+_SPLIT_FOLDERS = {
+    **dict.fromkeys(("train", "training"), Part.TRAIN),
+    **dict.fromkeys(("val", "valid", "validation"), Part.VALIDATION),
+    **dict.fromkeys(("test", "testing"), Part.TEST),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class ChipFile:
+    path: Path
+    label: str
+    part: Part | None  # None where the dataset has no split of its own
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """A sort key that puts "2" before "10"."""
+    pieces = re.split(r"(\d+)", name.casefold())
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], name
+
+
+def list_chips(root: Path) -> list[ChipFile]:
+    """Read `root/<class>/` or `root/<split>/<class>/`. A class folder may have any depth."""
+    if not root.is_dir():
+        raise StudyError(f"The folder {root} does not exist.")
+    found = {folder: images for folder in _subfolders(root) if (images := _images_under(folder))}
+    if not found:
+        raise StudyError(f"{root} has no class folders with images. Expected {root}/<class>/*.")
+    parts = {folder: _SPLIT_FOLDERS.get(folder.name.lower()) for folder in found}
+    if Part.TRAIN not in parts.values():
+        if len(found) == 1 and _subfolders(only := next(iter(found))):
+            return list_chips(only)  # an archive's own top folder
+        return [ChipFile(path, _label(top.name), None) for top in found for path in found[top]]
+
+    if strays := [folder.name for folder, part in parts.items() if part is None]:
+        raise StudyError(
+            f"{root} has split folders, and beside them images in {', '.join(strays)}. "
+            "Move those into a split or out of the dataset."
+        )
+    if Part.TEST not in parts.values():
+        # Held-out chips must not also choose the checkpoint, so a lone `val` is the test part.
+        has_holdout = Part.VALIDATION in parts.values()
+        roles = {Part.TRAIN: Part.TRAIN, Part.VALIDATION: Part.TEST} if has_holdout else {}
+        parts = {folder: roles.get(_SPLIT_FOLDERS[folder.name.lower()]) for folder in found}
+    return [
+        ChipFile(path, _class_below(split, path), parts[split])
+        for split in found
+        for path in found[split]
+    ]
+
+
+def _class_below(split: Path, path: Path) -> str:
+    steps = path.parts[len(split.parts) :]
+    if len(steps) == 1:
+        raise StudyError(f"{path} is in no class folder. Expected {split}/<class>/{path.name}.")
+    return _label(steps[0])
+
+
+def _label(folder_name: str) -> str:
+    return unicodedata.normalize("NFC", folder_name)  # macOS stores accents apart from letters
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not _is_hidden(path.name) and path.is_dir())
+
+
+def _images_under(folder: Path, ancestors: tuple[Path, ...] = ()) -> list[Path]:
+    if (real := folder.resolve()) in ancestors:  # a link back to a folder above
+        return []
+    images = []
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        path = folder / entry.name
+        if _is_hidden(entry.name):
+            continue
+        if entry.is_dir():
+            images += _images_under(path, (*ancestors, real))
+        elif entry.is_symlink() and not path.exists():
+            raise StudyError(f"{path} is a link to a file that does not exist.")
+        elif entry.is_file() and is_image(path):
+            images.append(path)
+    return images

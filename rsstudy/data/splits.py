@@ -1,0 +1,123 @@
+"""The two protocols: which chips train, which choose the checkpoint and which are scored."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from rsstudy.data.chips import ChipSet
+from rsstudy.data.folders import Part
+from rsstudy.errors import StudyError, StudyWarning
+from rsstudy.files import digest
+
+Protocol = Literal["published", "grouped"]
+TEST_SHARE = 0.2
+VALIDATION_SHARE = 0.1  # of what the test part leaves
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    chips: ChipSet
+    parts: np.ndarray  # each chip's `Part`
+
+    @property
+    def train(self) -> np.ndarray:
+        return np.flatnonzero(self.parts == Part.TRAIN)
+
+    @property
+    def validation(self) -> np.ndarray:
+        return np.flatnonzero(self.parts == Part.VALIDATION)
+
+    @property
+    def test(self) -> np.ndarray:
+        return np.flatnonzero(self.parts == Part.TEST)
+
+    @cached_property
+    def digest(self) -> str:
+        """Covers the chips' content, labels and groups, and the part that each is in."""
+        return digest(self.chips.digest, self.parts.tolist(), self.chips.groups.tolist())
+
+    def leaked(self) -> np.ndarray:
+        """For each test chip, whether its group reaches outside the test part."""
+        groups = self.chips.groups
+        return np.isin(groups[self.test], groups[self.parts != Part.TEST])
+
+    def copied(self) -> np.ndarray:
+        """For each test chip, whether a near-copy of it lies outside the test part."""
+        return np.isin(self.test, self.copies_across()[:, 0])
+
+    def copies_across(self) -> np.ndarray:
+        """Near-copy pairs (P, 2) of a test chip and a chip outside the test part, in that order."""
+        copies = self.chips.survey.copies
+        pairs = np.concatenate([copies, copies[:, ::-1]])
+        in_test = self.parts[pairs] == Part.TEST
+        return pairs[in_test[:, 0] & ~in_test[:, 1]]
+
+
+def make_split(chips: ChipSet, protocol: Protocol) -> Split:
+    """A dataset's own split is kept. What it lacks is drawn by chip or, if `grouped`, by group."""
+    units = chips.groups if protocol == "grouped" else np.arange(len(chips))
+    given = chips.official
+    parts = np.full(len(chips), Part.TRAIN) if given is None else given.copy()
+    wanted = [(Part.VALIDATION, VALIDATION_SHARE)]
+    if given is None:
+        wanted.insert(0, (Part.TEST, TEST_SHARE))
+    for part, share in wanted:
+        if part not in parts:
+            pool = np.flatnonzero(parts == Part.TRAIN)
+            tickets = [digest(part.name, chips.hashes[index]) for index in pool]
+            parts[pool[hold_out(chips.labels[pool], units[pool], tickets, share)]] = part
+    _check(chips, parts, protocol)
+    return Split(chips, parts)
+
+
+def hold_out(labels: np.ndarray, units: np.ndarray, tickets: list[str], share: float) -> np.ndarray:
+    """A mask over about `share` of each class, in whole units, that never empties a class.
+
+    Units are offered in the order of their first chips' tickets. Tickets that come from content
+    keep the rest of a split in place when one chip changes.
+    """
+    totals = np.bincount(labels)
+    targets = np.maximum(share * totals, 1)
+    held = np.zeros_like(totals)
+    mask = np.zeros(len(labels), dtype=bool)
+    by_unit = np.argsort(units, kind="stable")
+    members = np.split(by_unit, np.flatnonzero(np.diff(units[by_unit])) + 1)
+    members.sort(key=lambda unit: tickets[unit[0]] if len(unit) else "")
+
+    def take_where_useful(unit: np.ndarray, as_last_resort: bool) -> None:
+        classes, counts = np.unique(labels[unit], return_counts=True)
+        before, after = held[classes], held[classes] + counts
+        if as_last_resort:
+            useful = (before == 0).any() and (2 * after <= totals[classes]).all()
+        else:
+            useful = np.abs(after - targets[classes]).sum() < np.abs(before - targets[classes]).sum()
+        if useful and (after < totals[classes]).all():
+            held[classes], mask[unit] = after, True
+
+    for unit in members:
+        take_where_useful(unit, as_last_resort=False)
+    if not held.all():
+        for unit in sorted(members, key=len):
+            take_where_useful(unit, as_last_resort=True)
+    return mask
+
+
+def _check(chips: ChipSet, parts: np.ndarray, protocol: Protocol) -> None:
+    for part in Part:
+        if part not in parts:
+            raise StudyError(
+                f"{chips.name} has too few distinct chips for a {protocol} split: {len(chips)} "
+                f"chips in {chips.groups.max() + 1} groups leave none for {part.name.lower()}."
+            )
+    consequences = {
+        Part.TRAIN: "no training chips, so they cannot be learnt",
+        Part.TEST: "no test chips, so they are trained on but not scored",
+    }
+    for part, consequence in consequences.items():
+        counts = np.bincount(chips.labels[parts == part], minlength=len(chips.classes))
+        if names := [name for name, count in zip(chips.classes, counts, strict=True) if not count]:
+            message = f"In {chips.name}, these classes have {consequence}: {', '.join(names)}."
+            warnings.warn(message, StudyWarning, stacklevel=3)

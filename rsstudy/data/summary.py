@@ -1,0 +1,69 @@
+"""The counts that describe a dataset. They are stored, so that its tables rebuild without it."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from rsstudy.data.chips import ChipSet
+from rsstudy.data.images import Radiometry
+from rsstudy.data.splits import Protocol, Split
+
+
+class SplitSummary(BaseModel, frozen=True):
+    digest: str
+    train: list[int]  # chips of each class
+    validation: list[int]
+    test: list[int]
+    test_groups: int
+    leaked: int  # test chips whose group reaches outside the test part
+    copied: int  # test chips with a near-copy outside the test part
+
+
+class DatasetSummary(BaseModel, frozen=True):
+    format_version: Literal[1] = 1
+    name: str
+    classes: list[str]
+    counts: list[int]
+    grey_counts: list[int]
+    median_long_side: int
+    official_split: bool
+    groups: int
+    largest_group: int
+    copy_pairs: int
+    conflicting_pairs: int  # near-copies with different labels
+    radiometry: Radiometry
+    splits: dict[Protocol, SplitSummary]
+
+
+def summarise(chips: ChipSet, splits: Mapping[Protocol, Split]) -> DatasetSummary:
+    def per_class(chosen: np.ndarray | slice) -> list[int]:
+        return np.bincount(chips.labels[chosen], minlength=len(chips.classes)).tolist()
+
+    pair_labels = chips.labels[chips.survey.copies]
+    return DatasetSummary(
+        name=chips.name,
+        classes=list(chips.classes),
+        counts=per_class(slice(None)),
+        grey_counts=per_class(chips.survey.grey),
+        median_long_side=int(np.median(chips.survey.sizes.max(axis=1))),
+        official_split=chips.official is not None,
+        groups=int(chips.groups.max()) + 1,
+        largest_group=int(np.bincount(chips.groups).max()),
+        copy_pairs=len(pair_labels),
+        conflicting_pairs=int((pair_labels[:, 0] != pair_labels[:, 1]).sum()),
+        radiometry=chips.survey.radiometry,
+        splits={
+            protocol: SplitSummary(
+                digest=split.digest,
+                train=per_class(split.train),
+                validation=per_class(split.validation),
+                test=per_class(split.test),
+                test_groups=len(np.unique(chips.groups[split.test])),
+                leaked=int(split.leaked().sum()),
+                copied=int(split.copied().sum()),
+            )
+            for protocol, split in splits.items()
+        },
+    )

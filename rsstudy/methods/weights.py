@@ -1,0 +1,44 @@
+"""Finds the file that a backbone starts from. It never falls back to a random start."""
+
+from pathlib import Path
+
+import timm
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+from rsstudy.errors import StudyError
+
+PRETRAINED = "pretrained"
+RANDOM = "random"
+_HUB_FILE = "model.safetensors"
+
+
+def find_weights(backbone: str, weights: str) -> Path | None:
+    """`weights` is "pretrained", "random", a file, or a folder of `<backbone>.safetensors`."""
+    if weights == RANDOM:
+        return None
+    if weights == PRETRAINED:
+        return _from_hub(backbone)
+    path = Path(weights)
+    if path.is_dir():
+        path /= f"{backbone}.safetensors"
+    if not path.is_file():
+        raise StudyError(f"The weights file {path} does not exist.")
+    return path
+
+
+def _from_hub(backbone: str) -> Path:
+    config = timm.models.get_pretrained_cfg(backbone)
+    repository = config.hf_hub_id if config else None
+    if not repository:
+        raise StudyError(f"{backbone} has no published weights. Set weights=FILE or weights=random.")
+    cached = try_to_load_from_cache(repository, _HUB_FILE)
+    if isinstance(cached, str):
+        return Path(cached)
+    try:
+        return Path(hf_hub_download(repository, _HUB_FILE))
+    except Exception as error:  # the hub client lets its HTTP library's classes through
+        raise StudyError(
+            f"The weights of {backbone} could not be fetched ({type(error).__name__}). Download "
+            f"{_HUB_FILE} from huggingface.co/{repository}, save it as "
+            f"FOLDER/{backbone}.safetensors and set weights=FOLDER."
+        ) from error

@@ -1,0 +1,25 @@
+"""Progress bars for terminals and JupyterLab."""
+
+import os
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from tqdm.auto import tqdm
+
+QUIET = "RSSTUDY_QUIET"
+
+
+def progress(items: Iterable[Any] | None = None, *, title: str, total: int | None = None) -> Any:
+    """A bar with the time left. In a log file it prints twice a minute."""
+    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    return tqdm(
+        items,
+        desc=title,
+        total=total,
+        leave=False,
+        delay=1 if watched else 30,
+        mininterval=0.5 if watched else 30,
+        maxinterval=60,
+        disable=bool(os.environ.get(QUIET)),
+    )

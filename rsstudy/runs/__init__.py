@@ -1,0 +1,1 @@
+"""Runs: their profiles, their records and the store that keeps them."""

@@ -1,0 +1,90 @@
+"""The runs that each notebook asks for."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rsstudy.runs.job import Job
+from rsstudy.runs.profiles import Profile, Values
+from rsstudy.training.settings import make_settings
+
+BACKBONE, FULL = "backbone", "+NACAM+CCAM"
+NCC_ARMS: dict[str, Values] = {
+    BACKBONE: {"method": "plain"},
+    "+CAM": {"method": "ncc_net", "attention": "cam", "ccam": False},
+    "+NACAM": {"method": "ncc_net", "attention": "nacam", "ccam": False},
+    "+CCAM": {"method": "ncc_net", "attention": "none", "ccam": True},
+    "+CAM+CCAM": {"method": "ncc_net", "attention": "cam", "ccam": True},
+    FULL: {"method": "ncc_net", "attention": "nacam", "ccam": True},
+}
+
+
+def both_protocols(profile: Profile) -> list[Job]:
+    """The main backbone on the aircraft, under each protocol."""
+    return [
+        _job(profile, profile.aircraft, _main(profile), BACKBONE, protocol=protocol, seed=seed)
+        for protocol in ("published", "grouped")
+        for seed in profile.ablation_seeds
+    ]
+
+
+def plain_on_ships(profile: Profile) -> list[Job]:
+    return [job for job in ncc_on_ships(profile) if job.arm == BACKBONE]
+
+
+def ncc_ablation(profile: Profile) -> list[Job]:
+    """The paper's six arms on each of its two backbones."""
+    return [
+        _job(profile, profile.aircraft, backbone, arm, seed=seed)
+        for seed in profile.ablation_seeds
+        for backbone in profile.backbones
+        for arm in NCC_ARMS
+    ]
+
+
+def ncc_on_ships(profile: Profile) -> list[Job]:
+    return [
+        _job(profile, profile.ships, _main(profile), arm, seed=seed)
+        for seed in profile.comparison_seeds
+        for arm in (BACKBONE, FULL)
+    ]
+
+
+def tuning_trials(profile: Profile) -> list[Job]:
+    """One-epoch runs that never see the test part.
+
+    The backbone chooses the learning rate. The full model then gets as many tries for its feature
+    scale, which under AdamW sets how fast its head learns.
+    """
+    return [
+        _job(profile, profile.aircraft, backbone, arm, trial=True, epochs=1, **{name: value})
+        for backbone, rates in profile.tried_rates.items()
+        for arm, name, values in (
+            (BACKBONE, "lr", rates),
+            (FULL, "feature_scale", profile.tried_scales),
+        )
+        for value in values
+    ]
+
+
+Experiment = Callable[[Profile], list[Job]]
+BY_NOTEBOOK: dict[str, tuple[Experiment, ...]] = {
+    "01": (),
+    "02": (both_protocols, plain_on_ships),
+    "03": (tuning_trials, ncc_ablation, ncc_on_ships),
+}
+ALL = tuple(experiment for group in BY_NOTEBOOK.values() for experiment in group)
+
+
+def _main(profile: Profile) -> str:
+    return next(iter(profile.backbones))
+
+
+def _job(profile: Profile, dataset: str, backbone: str, arm: str, **changes: Any) -> Job:
+    values = {
+        **profile.backbones[backbone],
+        **(profile.on_aircraft if dataset == profile.aircraft else profile.on_ships),
+        **NCC_ARMS[arm],
+        **(profile.ccam.get(backbone, {}) if NCC_ARMS[arm].get("ccam") else {}),
+        **changes,
+    }
+    return Job(arm, make_settings(dataset=dataset, backbone=backbone, **values))

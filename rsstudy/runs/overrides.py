@@ -1,0 +1,34 @@
+"""A user's changes to a profile's settings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rsstudy.errors import StudyError, unknown
+from rsstudy.methods import METHODS, method_named
+from rsstudy.runs.job import Job
+from rsstudy.training.settings import Settings
+
+# These tell a table's rows apart, so one value for all would merge them.
+_FIXED = {"dataset", "protocol", "method", "options", "backbone", "seed", "trial"}
+_FIXED_OPTIONS = {"attention", "ccam"}
+
+
+def check_names(overrides: Mapping[str, Any]) -> None:
+    options = {name for method in METHODS.values() for name in method.Options.model_fields}
+    free = (set(Settings.model_fields) | options) - _FIXED - _FIXED_OPTIONS
+    for name in overrides:
+        if name in _FIXED | _FIXED_OPTIONS:
+            raise StudyError(
+                f"{name} defines the study's arms, so it cannot be set for all of them. "
+                "To train other arms, pass your own jobs to Study.run."
+            )
+        if name not in free:
+            raise unknown("setting", name, free)
+
+
+def apply(overrides: Mapping[str, Any], job: Job) -> Job:
+    """A method's option reaches only that method. Trials stay as they chose the profile."""
+    options = method_named(job.settings.method).Options.model_fields
+    names = {"weights"} if job.settings.trial else {*Settings.model_fields, *options}
+    changes = {name: value for name, value in overrides.items() if name in names}
+    return Job(job.arm, job.settings.changed(**changes)) if changes else job

@@ -1,0 +1,95 @@
+"""The three scales of the study. One code path serves them all."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from rsstudy.data import drawn
+from rsstudy.errors import unknown
+
+RESNET_18, RESNET_101 = "resnet18.tv_in1k", "resnet101.tv_in1k"
+MOBILENET_V2 = "mobilenetv2_100.ra_in1k"
+
+Values = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    aircraft: str
+    ships: str
+    backbones: Mapping[str, Values]  # with their own settings; the first is the main one
+    on_aircraft: Values
+    on_ships: Values
+    ablation_seeds: tuple[int, ...]
+    comparison_seeds: tuple[int, ...]
+    ccam: Mapping[str, Values] = field(default_factory=dict)  # for each backbone's CCAM arms
+    # The candidates that validation trials chose those settings from.
+    tried_rates: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    tried_scales: tuple[float, ...] = ()
+
+
+_DEMO = {"size": 48, "stride": 16, "epochs": 4, "batch_size": 16, "class_floor": 40}
+DEMO = Profile(
+    name="demo",
+    aircraft=drawn.AIRCRAFT,
+    ships=drawn.SHIPS,
+    backbones={RESNET_18: {"lr": 5e-4}, MOBILENET_V2: {"lr": 1e-3}},
+    ccam={RESNET_18: {"feature_scale": 10}, MOBILENET_V2: {"feature_scale": 10}},
+    on_aircraft=_DEMO,
+    on_ships=_DEMO,
+    ablation_seeds=(0,),
+    comparison_seeds=(0,),
+)
+
+CPU = Profile(
+    name="cpu",
+    aircraft="MTARSI",
+    ships="FGSC-23",
+    backbones={RESNET_18: {"lr": 5e-4}, MOBILENET_V2: {"lr": 1e-3}},
+    ccam={RESNET_18: {"feature_scale": 10}, MOBILENET_V2: {"feature_scale": 10}},
+    on_aircraft={
+        "size": 64,
+        "stride": 16,
+        "fit": "stretch",
+        "epochs": 2,
+        "batch_size": 64,
+        "class_floor": 60,
+    },
+    on_ships={"size": 128, "epochs": 10, "class_floor": 60},
+    ablation_seeds=(0, 1, 2),
+    comparison_seeds=(0,),
+    tried_rates={RESNET_18: (5e-4, 1.5e-3), MOBILENET_V2: (1.5e-3, 4e-3)},
+    tried_scales=(100, 25),
+)
+
+# The NCC-Net paper gives its backbones and the class floor. Its FLOPs imply 224 px. It is silent
+# on the rest, so the optimiser and schedule here are ours.
+_PAPER = {
+    "size": 224,
+    "epochs": 80,
+    "batch_size": 16,
+    "optimizer": "sgd",
+    "lr": 1e-3,
+    "weight_decay": 1e-5,
+    "label_smoothing": 0.0,
+    "class_floor": 60,
+}
+PAPER = Profile(
+    name="paper",
+    aircraft="MTARSI",
+    ships="FGSC-23",
+    backbones={RESNET_101: {}, MOBILENET_V2: {}},
+    on_aircraft=_PAPER | {"fit": "stretch"},
+    on_ships=_PAPER,
+    ablation_seeds=(0, 1, 2),
+    comparison_seeds=(0, 1, 2),
+)
+
+PROFILES = {profile.name: profile for profile in (DEMO, CPU, PAPER)}
+
+
+def profile_named(name: str) -> Profile:
+    if name not in PROFILES:
+        raise unknown("profile", name, PROFILES)
+    return PROFILES[name]

@@ -1,0 +1,99 @@
+"""What a finished run leaves: `record.json` and `predictions.npz`."""
+
+import json
+import zipfile
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from rsstudy.data.images import Radiometry
+from rsstudy.errors import StudyError
+
+RECORD, PREDICTIONS = "record.json", "predictions.npz"
+
+
+class Record(BaseModel, frozen=True):
+    format_version: Literal[1] = 1
+    run_id: str
+    profile: str
+    arm: str
+    settings: dict[str, Any]  # every setting and option, defaults included
+    revisions: dict[str, int]
+    split_digest: str
+    split_sizes: dict[str, int]
+    classes: list[str]
+    radiometry: Radiometry
+    versions: dict[str, str]
+    hardware: dict[str, str | int]
+    history: list[dict[str, float]]
+    best_epoch: int
+    metrics: dict[str, float]  # percentages
+    train_seconds: float
+    peak_memory_mb: int | None
+    fingerprint: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One row for each test chip."""
+
+    chips: np.ndarray  # the first 32 bits of each file's SHA-256
+    labels: np.ndarray
+    ranked: np.ndarray  # (N, up to 5), the likeliest classes first
+    confidence: np.ndarray  # softmax probability of the first
+    groups: np.ndarray
+    leaked: np.ndarray  # the chip's group reaches outside the test part
+    copied: np.ndarray  # a near-copy of the chip lies outside the test part
+
+    def hits(self, top: int = 1) -> np.ndarray:
+        return np.any(self.ranked[:, :top] == self.labels[:, None], axis=1)
+
+    def scores(self) -> dict[str, float]:
+        hits = self.hits()
+        recalls = [hits[self.labels == label].mean() for label in np.unique(self.labels)]
+        shares = {"oa": hits.mean(), "aa": np.mean(recalls), "top5": self.hits(5).mean()}
+        if not self.leaked.all():
+            shares["oa_unleaked"] = hits[~self.leaked].mean()
+        return {name: 100 * float(share) for name, share in shares.items()}
+
+    def save(self, path: Path) -> None:
+        np.savez_compressed(path, **vars(self))
+
+    @classmethod
+    def load(cls, path: Path) -> "Predictions":
+        try:
+            with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+                return cls(**{field.name: arrays[field.name] for field in fields(cls)})
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise StudyError(f"{path} is missing or damaged. Restore it, or use --fresh.") from error
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    record: Record
+
+    @classmethod
+    def load(cls, folder: Path) -> "Run":
+        return cls(folder, read_stored(Record, folder / RECORD))
+
+    @cached_property
+    def predictions(self) -> Predictions:
+        return Predictions.load(self.folder / PREDICTIONS)
+
+
+_Stored = TypeVar("_Stored", bound=BaseModel)
+
+
+def read_stored(kind: type[_Stored], path: Path) -> _Stored:
+    """Read a JSON file that carries a `format_version`."""
+    try:
+        return kind.model_validate(json.loads(path.read_bytes()))
+    except (ValueError, OSError) as error:
+        if isinstance(error, ValidationError) and error.errors()[0]["loc"] == ("format_version",):
+            raise StudyError(f"{path} was written by a newer rsstudy. Upgrade to read it.") from error
+        raise StudyError(f"{path} is missing or damaged. Restore it, or delete it.") from error

@@ -1,0 +1,1 @@
+"""The one training loop, with its settings, augmentation and choice of hardware."""

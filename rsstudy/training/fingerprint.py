@@ -1,0 +1,36 @@
+"""A few numbers that change when a run's computation does. They need no data and no weights."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from rsstudy.methods.weights import RANDOM
+from rsstudy.training.device import Hardware
+from rsstudy.training.loop import Examples, Trainer
+from rsstudy.training.model import build_model
+from rsstudy.training.settings import Settings
+
+_SIZE, _CLASSES = 64, 3
+# Differences between processors stay well inside this, relative to the value.
+TOLERANCE = 5e-3
+
+
+def fingerprint(settings: Settings) -> dict[str, float]:
+    """The mean losses of two short steps on seeded blobs, and the logits' spread afterwards."""
+    small = settings.changed(
+        weights=RANDOM, seed=0, epochs=1, batch_size=4, class_floor=3, lr=1e-5, compile=False
+    )
+    model = build_model(small, _CLASSES)
+    generator = torch.Generator().manual_seed(0)
+    with torch.no_grad():
+        # Layers that start at zero would hide themselves and all that feeds them.
+        for parameter in model.parameters():
+            if not parameter.any():
+                parameter.uniform_(-0.3, 0.3, generator=generator)
+    blobs = F.interpolate(torch.rand(8, 3, 6, 6, generator=generator), _SIZE, mode="bilinear")
+    pixels = (255 * blobs).byte().permute(0, 2, 3, 1).contiguous().numpy()
+    rows = np.arange(len(pixels))
+
+    trainer = Trainer(model, small, Hardware(torch.device("cpu"), "float32"))
+    losses = trainer.train_epoch(Examples(pixels, rows, rows % _CLASSES), epoch=0)
+    return losses | {"logit_spread": trainer.logits(pixels, rows).std().item()}

@@ -1,0 +1,182 @@
+"""The one training loop.
+
+Each epoch's randomness comes from the seed and the epoch's number alone. A resumed run therefore
+repeats an unbroken one, and arms with one seed see the same batches with the same augmentation.
+"""
+
+import math
+import pickle
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from rsstudy.errors import StudyError
+from rsstudy.files import replacing
+from rsstudy.methods import Method
+from rsstudy.progress import progress
+from rsstudy.training.augment import as_input, augment, top_up
+from rsstudy.training.device import Hardware
+from rsstudy.training.model import build_optimizer, place
+from rsstudy.training.settings import Settings
+
+# Part of every run id. Raise it when the same settings come to mean another computation.
+REVISION = 1
+WARMUP_SHARE = 0.1
+
+Epoch = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Some rows of a chip cache, with their labels and no others."""
+
+    pixels: np.ndarray  # (N, S, S, 3), uint8
+    rows: np.ndarray
+    labels: np.ndarray  # one for each of `rows`
+
+
+def rate_factor(step: int, steps: int) -> float:
+    """A linear rise over the first tenth of the run, then a linear fall towards zero."""
+    warmup = math.ceil(WARMUP_SHARE * steps)
+    return min((step + 1) / warmup, (steps - step) / (steps - warmup + 1))
+
+
+def best_epoch(history: list[Epoch]) -> Epoch:
+    """Highest validation accuracy; of equals, the lowest validation loss."""
+    return max(history, key=lambda epoch: (epoch["validation_oa"], -epoch["validation_loss"]))
+
+
+class Trainer:
+    def __init__(self, model: Method, settings: Settings, hardware: Hardware) -> None:
+        self.model = place(model, hardware.device)
+        self.settings = settings
+        self.hardware = hardware
+        self.optimizer = build_optimizer(self.model, settings)
+        self.history: list[Epoch] = []
+        self._best_weights: dict[str, Tensor] = {}
+        self._losses: Callable[[Tensor, Tensor], dict[str, Tensor]] = (
+            torch.compile(model.losses) if settings.compile else model.losses
+        )
+
+    def fit(self, train: Examples, validation: Examples, checkpoint: Path, title: str = "") -> None:
+        """Train, from `checkpoint` if it exists, and leave the model at its best epoch."""
+        if checkpoint.exists():
+            self._restore(checkpoint)
+        remaining = range(len(self.history), self.settings.epochs)
+        with progress(title=title, total=len(remaining) * self._steps_per_epoch(train)) as bar:
+            for epoch in remaining:
+                started = time.perf_counter()
+                losses = self.train_epoch(train, epoch, bar.update)
+                scores = self._validate(validation)
+                seconds = time.perf_counter() - started
+                self.history.append({"epoch": epoch + 1, **losses, **scores, "seconds": seconds})
+                bar.set_postfix(validation=f"{scores['validation_oa']:.1f}%", refresh=False)
+                if best_epoch(self.history) is self.history[-1]:
+                    state = self.model.state_dict()
+                    self._best_weights = {name: state[name].to("cpu", copy=True) for name in state}
+                self._save(checkpoint)
+        self.model.load_state_dict(self._best_weights)
+
+    def train_epoch(
+        self, train: Examples, epoch: int, after_step: Callable[[], object] = lambda: None
+    ) -> dict[str, float]:
+        """One pass over `train`. Returns the mean of each loss."""
+        steps = self._steps_per_epoch(train)
+        means: dict[str, float] = defaultdict(float)
+        for step, (chips, labels) in enumerate(self._batches(train, epoch), start=epoch * steps):
+            for group in self.optimizer.param_groups:
+                group["lr"] = self.settings.lr * rate_factor(step, steps * self.settings.epochs)
+            for name, value in self.step(chips, labels).items():
+                if not math.isfinite(value):
+                    raise self._diverged(f"The loss {name!r} became {value} at step {step + 1}")
+                means[f"loss_{name}"] += value / steps
+            after_step()
+        return dict(means)
+
+    def step(self, chips: Tensor, labels: Tensor) -> dict[str, float]:
+        if not self.model.training:
+            self.model.train()
+        with self.hardware.autocast():
+            losses = self._losses(chips, labels)
+        terms = torch.stack([loss.float() for loss in losses.values()])
+        terms.sum().backward()
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return dict(zip(losses, terms.tolist(), strict=True))
+
+    @torch.no_grad()
+    def logits(self, pixels: np.ndarray, rows: np.ndarray) -> Tensor:
+        """Logits (len(rows), K) on the CPU."""
+        self.model.eval()
+        batch = 2 * self.settings.batch_size
+        with self.hardware.autocast():
+            parts = [
+                self.model(self._load(pixels, rows[start : start + batch])).float().cpu()
+                for start in range(0, len(rows), batch)
+            ]
+        if not (logits := torch.cat(parts)).isfinite().all():
+            raise self._diverged("The model's outputs are not finite")
+        return logits
+
+    def _diverged(self, symptom: str) -> StudyError:
+        settings = self.settings
+        return StudyError(
+            f"{symptom} ({settings.method} on {settings.backbone}, {settings.dataset}). "
+            f"Try a lower lr than {settings.lr:g}."
+        )
+
+    def _load(self, pixels: np.ndarray, rows: np.ndarray) -> Tensor:
+        return as_input(torch.from_numpy(pixels[rows]).to(self.hardware.device))
+
+    def _steps_per_epoch(self, train: Examples) -> int:
+        # Rounding down spreads the leftover chips over the batches, so none is a batch of one.
+        counts = np.unique(train.labels, return_counts=True)[1]
+        chips = int(np.maximum(counts, self.settings.class_floor).sum())
+        return max(1, chips // self.settings.batch_size)
+
+    def _batches(self, train: Examples, epoch: int) -> Iterator[tuple[Tensor, Tensor]]:
+        rng = np.random.default_rng([self.settings.seed, epoch])
+        torch.manual_seed(int(rng.integers(2**62)))  # for the model's own draws
+        generator = torch.Generator().manual_seed(int(rng.integers(2**62)))
+        originals = np.arange(len(train.rows))
+        chosen = np.concatenate([originals, top_up(train.labels, self.settings.class_floor, rng)])
+        for batch in np.array_split(rng.permutation(len(chosen)), self._steps_per_epoch(train)):
+            chips = self._load(train.pixels, train.rows[chosen[batch]])
+            labels = torch.from_numpy(train.labels[chosen[batch]]).to(self.hardware.device)
+            yield augment(chips, torch.from_numpy(batch >= len(originals)), generator), labels
+
+    def _validate(self, validation: Examples) -> dict[str, float]:
+        logits = self.logits(validation.pixels, validation.rows)
+        labels = torch.from_numpy(validation.labels)
+        return {
+            "validation_oa": 100 * (logits.argmax(dim=1) == labels).double().mean().item(),
+            "validation_loss": F.cross_entropy(logits, labels).item(),
+        }
+
+    def _save(self, checkpoint: Path) -> None:
+        state = {
+            "model": self.model.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "best": self._best_weights,
+            "history": self.history,
+        }
+        with replacing(checkpoint) as scratch:
+            torch.save(state, scratch)
+
+    def _restore(self, checkpoint: Path) -> None:
+        try:
+            state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+            self.model.load_state_dict(state["model"])
+            self.optimizer.load_state_dict(state["optimizer"])
+            self._best_weights, self.history = state["best"], state["history"]
+        except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, OSError) as error:
+            raise StudyError(
+                f"{checkpoint} is damaged or is not a checkpoint. Delete it to restart that run."
+            ) from error

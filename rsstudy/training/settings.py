@@ -1,0 +1,103 @@
+"""Everything that decides what a run computes."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, Literal, TypeVar
+
+import timm
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from rsstudy.data.images import Fit
+from rsstudy.data.splits import Protocol
+from rsstudy.errors import StudyError, unknown
+from rsstudy.methods import MethodOptions, method_named
+from rsstudy.methods.weights import PRETRAINED
+
+
+class Settings(BaseModel):
+    """Make these with `make_settings`, which checks names and gives readable errors.
+
+    A run's id leaves out values that equal their defaults, so that adding a setting keeps old
+    ids. A default must therefore never change.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    dataset: str = Field(pattern=r"^[^./\\][^/\\]*$", description="A folder in the data folder.")
+    protocol: Protocol = "grouped"
+    method: str = "plain"
+    options: dict[str, Any] = Field(default_factory=dict, description="The method's own.")
+    backbone: str = "resnet18.tv_in1k"
+    weights: str = PRETRAINED
+    stride: int = Field(32, ge=16, le=32, multiple_of=16, description="Of the last feature map.")
+    size: int = Field(96, ge=32, le=1024)
+    fit: Fit = "pad"
+    epochs: int = Field(8, ge=1)
+    batch_size: int = Field(32, ge=2)
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    lr: float = Field(5e-4, gt=0)
+    weight_decay: float = Field(0.05, ge=0)
+    label_smoothing: float = Field(0.1, ge=0, lt=1)
+    class_floor: int = Field(0, ge=0, description="Rarer classes are augmented up to this count.")
+    seed: int = Field(0, ge=0)
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    compile: bool = False
+    trial: bool = Field(False, description="Score on validation data only, to choose a setting.")
+
+    def method_options(self) -> MethodOptions:
+        return _validated(method_named(self.method).Options, self.options, f"{self.method} option")
+
+    def changed(self, **changes: Any) -> "Settings":
+        return make_settings(**(self.model_dump() | changes))
+
+
+def make_settings(**values: Any) -> Settings:
+    """Check settings and a method's options, given side by side. Text is converted or refused."""
+    option_names = method_named(values.get("method", "plain")).Options.model_fields
+    options = {name: values.pop(name) for name in option_names if name in values}
+    for name in values:
+        if name not in Settings.model_fields:
+            raise unknown("setting", name, [*Settings.model_fields, *option_names])
+    settings = _validated(Settings, values, "setting")
+    settings = settings.model_copy(update={"options": settings.options | options})
+    _check_backbone(settings.backbone)
+    options = settings.method_options().model_dump(exclude_defaults=True)
+    return settings.model_copy(update={"options": options})
+
+
+def parse_assignments(assignments: list[str]) -> dict[str, str]:
+    """Turn ["epochs=1"] into {"epochs": "1"}."""
+    pairs = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals or not key.strip():
+            raise StudyError(f"Cannot read the setting {assignment!r}. Write it as KEY=VALUE.")
+        pairs[key.strip()] = value.strip()
+    return pairs
+
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def _validated(model: type[_Model], values: Mapping[str, Any], kind: str) -> _Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        if problem["type"] == "extra_forbidden":
+            raise unknown(kind, name, model.model_fields) from None
+        given = f"={values[name]!r}" if name in values else ""
+        raise StudyError(f"Bad {kind} {name}{given}: {problem['msg']}.") from None
+
+
+def _check_backbone(name: str) -> None:
+    architecture, _, tag = name.partition(".")
+    # The pattern keeps out timm's "hf-hub:" and "local-dir:" names, which load foreign configs.
+    if not re.fullmatch(r"\w+", architecture) or not timm.is_model(architecture):
+        raise StudyError(
+            f"Unknown backbone {name!r}. Use a name from timm.list_models(), such as "
+            "resnet18.tv_in1k, resnet50.tv_in1k or mobilenetv2_100.ra_in1k."
+        )
+    if tag and name not in (tagged := timm.list_pretrained(f"{architecture}.*")):
+        raise unknown("backbone", name, tagged)
