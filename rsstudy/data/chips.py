@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from rsstudy.data import cache, images
+from rsstudy.data import cache, copies, images
 from rsstudy.data.folders import ChipFile, list_chips, natural_order
 from rsstudy.data.groups import connected_groups, scene_links, sequence_links
 from rsstudy.errors import StudyError, StudyWarning
@@ -93,7 +93,7 @@ def load_chips(
 
 
 def _survey(hashed: list[tuple[str, ChipFile]], cache_root: Path) -> tuple[Path, cache.Survey]:
-    folder = cache_root / digest(cache.REVISION, [hash_ for hash_, _ in hashed])
+    folder = cache_root / digest(cache.REVISION, copies.REVISION, [hash_ for hash_, _ in hashed])
     return folder, cache.survey([file.path for _, file in hashed], folder)
 
 

@@ -6,6 +6,8 @@ import numpy as np
 from PIL import Image
 from scipy.fft import dctn
 
+# Part of the cache's key. Raise it when the same chips come to give other pairs.
+REVISION = 1
 SIGNATURE_SIDE = 32
 WHOLE_MATCH = 0.96
 # Different aircraft pasted on one runway match as wholes, so the middles must match too.

@@ -45,7 +45,9 @@ def list_chips(root: Path) -> list[ChipFile]:
     if not found:
         raise StudyError(f"{root} has no class folders with images. Expected {root}/<class>/*.")
     parts = {folder: _SPLIT_FOLDERS.get(folder.name.lower()) for folder in found}
-    if Part.TRAIN not in parts.values():
+    splits = [folder for folder in found if parts[folder] is not None]
+    # Among cars and ships, a `train` folder without folders of its own is a class.
+    if len(splits) < len(found) and not any(map(_subfolders, splits)):
         if len(found) == 1 and _subfolders(only := next(iter(found))):
             return list_chips(only)  # an archive's own top folder
         return [ChipFile(path, _label(top.name), None) for top in found for path in found[top]]
@@ -55,6 +57,8 @@ def list_chips(root: Path) -> list[ChipFile]:
             f"{root} has split folders, and beside them images in {', '.join(strays)}. "
             "Move those into a split or out of the dataset."
         )
+    if Part.TRAIN not in parts.values():
+        raise StudyError(f"{root} has split folders, but none named train.")
     if Part.TEST not in parts.values():
         # Held-out chips must not also choose the checkpoint, so a lone `val` is the test part.
         has_holdout = Part.VALIDATION in parts.values()

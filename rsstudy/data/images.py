@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
+import imagecodecs
 import numpy as np
 import tifffile
 from PIL import ExifTags, Image, ImageOps
@@ -24,6 +25,7 @@ _SUFFIXES = {
     *(".ppm", ".pgm", ".heic", ".avif"),  # the last two so that they are refused, not passed over
 }
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_TURN = ExifTags.Base.Orientation
 _OTHER_STARTS = (b"\xff\xd8\xff", b"\x89PNG")
 
 
@@ -61,6 +63,10 @@ def decode(path: Path) -> Image.Image | np.ndarray:
             return values
         with Image.open(path, formats=_FORMATS) as file:
             _check_size(path, file.width * file.height)
+            if file.format == "PNG" and _start(path, 25)[-1] == 16:  # Pillow keeps only 8 bits
+                return _upright(
+                    imagecodecs.png_decode(path.read_bytes()), file.getexif().get(_TURN)
+                )
             image = ImageOps.exif_transpose(file)
         if image.mode.startswith(("I", "F")):
             return np.asarray(image)[:, :, None]
@@ -103,9 +109,9 @@ def fit_square(image: Image.Image, size: int, fit: Fit) -> np.ndarray:
     return np.asarray(square)
 
 
-def _start(path: Path) -> bytes:
+def _start(path: Path, length: int = 4) -> bytes:
     with path.open("rb") as file:
-        return file.read(4)
+        return file.read(length)
 
 
 @contextmanager
@@ -139,15 +145,21 @@ def _deep_tiff(path: Path) -> np.ndarray | None:
     """The values of a TIFF that Pillow would refuse or cut to 8 bits; None for any other."""
     with tifffile.TiffFile(path) as tiff:
         page = tiff.pages.first
-        grey_bands = page.photometric == tifffile.PHOTOMETRIC.MINISBLACK and page.samplesperpixel > 1
+        grey_bands = (
+            page.photometric == tifffile.PHOTOMETRIC.MINISBLACK and page.samplesperpixel > 1
+        )
         if page.bitspersample <= 8 and page.samplesperpixel <= 4 and not grey_bands:
             return None
         _check_size(path, page.imagewidth * page.imagelength, page.samplesperpixel)
         values = page.asarray()
         values = np.moveaxis(values, page.axes.index("S"), -1) if "S" in page.axes else values
-        orientation = int(page.tags.valueof(ExifTags.Base.Orientation, 1))
-    values = values.reshape(page.imagelength, page.imagewidth, -1)
-    if orientation >= 5:
+        return _upright(values, page.tags.valueof(_TURN))
+
+
+def _upright(values: np.ndarray, orientation: int | None) -> np.ndarray:
+    """Apply an EXIF orientation to raw values, as Pillow does to its images."""
+    values = np.atleast_3d(values)
+    if orientation in (5, 6, 7, 8):
         values = values.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):
         values = values[:, ::-1]

@@ -1,6 +1,7 @@
 """The two protocols: which chips train, which choose the checkpoint and which are scored."""
 
 import warnings
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -67,7 +68,7 @@ def make_split(chips: ChipSet, protocol: Protocol) -> Split:
     for part, share in wanted:
         if part not in parts:
             pool = np.flatnonzero(parts == Part.TRAIN)
-            tickets = [digest(part.name, chips.hashes[index]) for index in pool]
+            tickets = _tickets(part, [chips.hashes[index] for index in pool])
             parts[pool[hold_out(chips.labels[pool], units[pool], tickets, share)]] = part
     _check(chips, parts, protocol)
     return Split(chips, parts)
@@ -93,7 +94,9 @@ def hold_out(labels: np.ndarray, units: np.ndarray, tickets: list[str], share: f
         if as_last_resort:
             useful = (before == 0).any() and (2 * after <= totals[classes]).all()
         else:
-            useful = np.abs(after - targets[classes]).sum() < np.abs(before - targets[classes]).sum()
+            useful = (
+                np.abs(after - targets[classes]).sum() < np.abs(before - targets[classes]).sum()
+            )
         if useful and (after < totals[classes]).all():
             held[classes], mask[unit] = after, True
 
@@ -103,6 +106,16 @@ def hold_out(labels: np.ndarray, units: np.ndarray, tickets: list[str], share: f
         for unit in sorted(members, key=len):
             take_where_useful(unit, as_last_resort=True)
     return mask
+
+
+def _tickets(part: Part, hashes: list[str]) -> list[str]:
+    # Identical files draw apart, as they would in the papers' random splits.
+    repeats: Counter[str] = Counter()
+    tickets = []
+    for hash_ in hashes:
+        tickets.append(digest(part.name, hash_ + "+" * repeats[hash_]))
+        repeats[hash_] += 1
+    return tickets
 
 
 def _check(chips: ChipSet, parts: np.ndarray, protocol: Protocol) -> None:

@@ -72,12 +72,15 @@ class Backbone(nn.Module):
 
 
 def _create(name: str, weights: Path | None) -> nn.Module:
+    options: dict[str, Any] = {"num_classes": 0}
+    if timm.models.is_model_in_modules(name, ["vision_transformer"]):
+        options["dynamic_img_size"] = True
     if weights is None:
-        return timm.create_model(name, num_classes=0)
+        return timm.create_model(name, **options)
     # timm reads safetensors, or a torch file with weights_only=True.
     overlay = {"file": str(weights), "custom_load": False}
     try:
-        return timm.create_model(name, True, pretrained_cfg_overlay=overlay, num_classes=0)
+        return timm.create_model(name, True, pretrained_cfg_overlay=overlay, **options)
     except Exception as error:  # each format and each kind of mismatch has its own class
         raise StudyError(
             f"{weights} does not hold plain weights for {name} ({type(error).__name__})."

@@ -13,6 +13,10 @@ from rsstudy.methods.backbone import Backbone
 class MethodOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    def in_use(self) -> set[str]:
+        """The options that have an effect, given the others."""
+        return set(type(self).model_fields)
+
 
 class Method(nn.Module):
     """A model with its losses. `forward` maps chips (B, 3, H, W) in 0..1 to logits (B, K).

@@ -39,6 +39,12 @@ class NCCNetOptions(MethodOptions):
     outer_margin: float = Field(0.2, ge=0, description="Wanted distance between two parts.")
     centre_rate: float = Field(0.05, ge=0, le=1, description="Step of the running centres.")
 
+    def in_use(self) -> set[str]:
+        unused = {"reduction"} if self.attention == "none" else set()
+        return (
+            super().in_use() - unused if self.ccam else {"attention", "ccam", "reduction"} - unused
+        )
+
 
 @register("ncc_net")
 class NCCNet(Method):

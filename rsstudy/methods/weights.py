@@ -30,7 +30,9 @@ def _from_hub(backbone: str) -> Path:
     config = timm.models.get_pretrained_cfg(backbone)
     repository = config.hf_hub_id if config else None
     if not repository:
-        raise StudyError(f"{backbone} has no published weights. Set weights=FILE or weights=random.")
+        raise StudyError(
+            f"{backbone} has no published weights. Set weights=FILE or weights=random."
+        )
     cached = try_to_load_from_cache(repository, _HUB_FILE)
     if isinstance(cached, str):
         return Path(cached)

@@ -1,19 +1,20 @@
 """The runs that each notebook asks for."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from rsstudy.runs.job import Job
 from rsstudy.runs.profiles import Profile, Values
 from rsstudy.training.settings import make_settings
 
-BACKBONE, FULL = "backbone", "+NACAM+CCAM"
+BACKBONE, FULL = "backbone", "NACAM+CCAM"
 NCC_ARMS: dict[str, Values] = {
     BACKBONE: {"method": "plain"},
-    "+CAM": {"method": "ncc_net", "attention": "cam", "ccam": False},
-    "+NACAM": {"method": "ncc_net", "attention": "nacam", "ccam": False},
-    "+CCAM": {"method": "ncc_net", "attention": "none", "ccam": True},
-    "+CAM+CCAM": {"method": "ncc_net", "attention": "cam", "ccam": True},
+    "CAM": {"method": "ncc_net", "attention": "cam", "ccam": False},
+    "NACAM": {"method": "ncc_net", "attention": "nacam", "ccam": False},
+    "CCAM": {"method": "ncc_net", "attention": "none", "ccam": True},
+    "CAM+CCAM": {"method": "ncc_net", "attention": "cam", "ccam": True},
     FULL: {"method": "ncc_net", "attention": "nacam", "ccam": True},
 }
 
@@ -52,18 +53,16 @@ def ncc_on_ships(profile: Profile) -> list[Job]:
 def tuning_trials(profile: Profile) -> list[Job]:
     """One-epoch runs that never see the test part.
 
-    The backbone chooses the learning rate. The full model then gets as many tries for its feature
-    scale, which under AdamW sets how fast its head learns.
+    The backbone chooses the learning rate of the arms with a linear head. The full model chooses
+    that of the CCAM arms, and their feature scale, which under AdamW sets how fast the head learns.
     """
-    return [
-        _job(profile, profile.aircraft, backbone, arm, trial=True, epochs=1, **{name: value})
-        for backbone, rates in profile.tried_rates.items()
-        for arm, name, values in (
-            (BACKBONE, "lr", rates),
-            (FULL, "feature_scale", profile.tried_scales),
-        )
-        for value in values
-    ]
+    jobs = []
+    for backbone, rates in profile.tried_rates.items():
+        trial = partial(_job, profile, profile.aircraft, backbone, trial=True, epochs=1)
+        jobs += [trial(BACKBONE, lr=rate) for rate in rates]
+        for rate, scale in profile.tried_ccam[backbone]:
+            jobs.append(trial(FULL, lr=rate, feature_scale=scale))
+    return jobs
 
 
 Experiment = Callable[[Profile], list[Job]]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rsstudy.errors import StudyError, unknown
-from rsstudy.methods import METHODS, method_named
+from rsstudy.methods import METHODS
 from rsstudy.runs.job import Job
 from rsstudy.training.settings import Settings
 
@@ -27,8 +27,8 @@ def check_names(overrides: Mapping[str, Any]) -> None:
 
 
 def apply(overrides: Mapping[str, Any], job: Job) -> Job:
-    """A method's option reaches only that method. Trials stay as they chose the profile."""
-    options = method_named(job.settings.method).Options.model_fields
+    """An option reaches only the arms that use it. Trials stay as they chose the profile."""
+    options = job.settings.method_options().in_use()
     names = {"weights"} if job.settings.trial else {*Settings.model_fields, *options}
     changes = {name: value for name, value in overrides.items() if name in names}
     return Job(job.arm, job.settings.changed(**changes)) if changes else job

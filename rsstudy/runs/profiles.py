@@ -26,7 +26,7 @@ class Profile:
     ccam: Mapping[str, Values] = field(default_factory=dict)  # for each backbone's CCAM arms
     # The candidates that validation trials chose those settings from.
     tried_rates: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
-    tried_scales: tuple[float, ...] = ()
+    tried_ccam: Mapping[str, tuple[tuple[float, float], ...]] = field(default_factory=dict)
 
 
 _DEMO = {"size": 48, "stride": 16, "epochs": 4, "batch_size": 16, "class_floor": 40}
@@ -34,8 +34,8 @@ DEMO = Profile(
     name="demo",
     aircraft=drawn.AIRCRAFT,
     ships=drawn.SHIPS,
-    backbones={RESNET_18: {"lr": 5e-4}, MOBILENET_V2: {"lr": 1e-3}},
-    ccam={RESNET_18: {"feature_scale": 10}, MOBILENET_V2: {"feature_scale": 10}},
+    backbones={RESNET_18: {"lr": 5e-4}, MOBILENET_V2: {"lr": 1.5e-3}},
+    ccam={RESNET_18: {"feature_scale": 25}, MOBILENET_V2: {"feature_scale": 15}},
     on_aircraft=_DEMO,
     on_ships=_DEMO,
     ablation_seeds=(0,),
@@ -46,8 +46,11 @@ CPU = Profile(
     name="cpu",
     aircraft="MTARSI",
     ships="FGSC-23",
-    backbones={RESNET_18: {"lr": 5e-4}, MOBILENET_V2: {"lr": 1e-3}},
-    ccam={RESNET_18: {"feature_scale": 10}, MOBILENET_V2: {"feature_scale": 10}},
+    backbones={RESNET_18: {"lr": 5e-4}, MOBILENET_V2: {"lr": 4e-3}},
+    ccam={
+        RESNET_18: {"lr": 5e-4, "feature_scale": 25},
+        MOBILENET_V2: {"lr": 1.5e-3, "feature_scale": 15},
+    },
     on_aircraft={
         "size": 64,
         "stride": 16,
@@ -56,11 +59,14 @@ CPU = Profile(
         "batch_size": 64,
         "class_floor": 60,
     },
-    on_ships={"size": 128, "epochs": 10, "class_floor": 60},
+    on_ships={"size": 128, "epochs": 12, "class_floor": 60},
     ablation_seeds=(0, 1, 2),
     comparison_seeds=(0,),
-    tried_rates={RESNET_18: (5e-4, 1.5e-3), MOBILENET_V2: (1.5e-3, 4e-3)},
-    tried_scales=(100, 25),
+    tried_rates={RESNET_18: (2e-4, 5e-4, 1.5e-3), MOBILENET_V2: (1.5e-3, 4e-3, 1e-2)},
+    tried_ccam={  # learning rate and feature scale
+        RESNET_18: ((5e-4, 100), (5e-4, 25), (5e-4, 8)),
+        MOBILENET_V2: ((4e-3, 100), (4e-3, 25), (4e-3, 8), (4e-3, 3), (1.5e-3, 15)),
+    },
 )
 
 # The NCC-Net paper gives its backbones and the class floor. Its FLOPs imply 224 px. It is silent

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -33,7 +34,7 @@ class Record(BaseModel, frozen=True):
     best_epoch: int
     metrics: dict[str, float]  # percentages
     train_seconds: float
-    peak_memory_mb: int | None
+    peak_memory_mb: int | None  # of the process so far, so an upper bound for this run
     fingerprint: dict[str, float]
 
 
@@ -69,7 +70,9 @@ class Predictions:
             with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
                 return cls(**{field.name: arrays[field.name] for field in fields(cls)})
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-            raise StudyError(f"{path} is missing or damaged. Restore it, or use --fresh.") from error
+            raise StudyError(
+                f"{path} is missing or damaged. Restore it, or use --fresh."
+            ) from error
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,15 @@ class Run:
         return Predictions.load(self.folder / PREDICTIONS)
 
 
+def select(runs: Sequence[Run], **wanted: Any) -> list[Run]:
+    """The runs with a given arm or given settings."""
+    return [
+        run
+        for run in runs
+        if wanted.items() <= (run.record.settings | {"arm": run.record.arm}).items()
+    ]
+
+
 _Stored = TypeVar("_Stored", bound=BaseModel)
 
 
@@ -95,5 +107,7 @@ def read_stored(kind: type[_Stored], path: Path) -> _Stored:
         return kind.model_validate(json.loads(path.read_bytes()))
     except (ValueError, OSError) as error:
         if isinstance(error, ValidationError) and error.errors()[0]["loc"] == ("format_version",):
-            raise StudyError(f"{path} was written by a newer rsstudy. Upgrade to read it.") from error
+            raise StudyError(
+                f"{path} was written by a newer rsstudy. Upgrade to read it."
+            ) from error
         raise StudyError(f"{path} is missing or damaged. Restore it, or delete it.") from error

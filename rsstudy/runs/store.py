@@ -1,5 +1,6 @@
 """The folder of results. It reads through to the records that ship with the package."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,8 +19,8 @@ class Store:
         self._roots = [root] if shipped is None else [root, shipped]
 
     def find(self, run_id: str) -> Run | None:
-        record = self._first(Path("runs", run_id, RECORD))
-        return Run.load(record.parent) if record else None
+        folders = (root / "runs" / run_id for root in self._roots)
+        return next((Run.load(folder) for folder in folders if (folder / RECORD).exists()), None)
 
     def save(self, record: Record, predictions: Predictions | None) -> Run:
         folder = self.root / "runs" / record.run_id
@@ -28,11 +29,6 @@ class Store:
             if predictions is not None:
                 predictions.save(scratch / PREDICTIONS)
         return Run(folder, record)
-
-    def runs(self) -> list[Run]:
-        """Every run written to this folder, current or not."""
-        records = sorted(self.root.glob(f"runs/[!.]*/{RECORD}"))
-        return [Run.load(record.parent) for record in records]
 
     @contextmanager
     def claim(self, run_id: str) -> Iterator[None]:
@@ -47,14 +43,17 @@ class Store:
     def weights_path(self, run_id: str) -> Path:
         return self.root / "weights" / f"{run_id}.safetensors"
 
-    def summary(self, dataset: str) -> DatasetSummary | None:
-        """The dataset as it was last read."""
-        path = self._first(Path("datasets", f"{dataset}.json"))
-        return read_stored(DatasetSummary, path) if path else None
+    def summaries(self, dataset: str) -> list[DatasetSummary]:
+        """Each copy of a dataset that runs were made on: this folder's newest first."""
+        return [
+            read_stored(DatasetSummary, path)
+            for root in self._roots
+            for path in sorted(
+                (root / "datasets" / dataset).glob("*.json"), key=os.path.getmtime, reverse=True
+            )
+        ]
 
     def save_summary(self, summary: DatasetSummary) -> None:
-        path = self.root / "datasets" / f"{summary.name}.json"
+        name = f"{summary.splits['grouped'].digest}.json"
+        path = self.root / "datasets" / summary.name / name
         write_text(path, summary.model_dump_json(indent=1) + "\n")
-
-    def _first(self, relative: Path) -> Path | None:
-        return next((root / relative for root in self._roots if (root / relative).exists()), None)

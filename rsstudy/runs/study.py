@@ -15,12 +15,12 @@ from rsstudy.methods.weights import PRETRAINED, RANDOM
 from rsstudy.progress import progress
 from rsstudy.runs import overrides
 from rsstudy.runs.execute import execute
-from rsstudy.runs.experiments import Experiment
+from rsstudy.runs.experiments import ALL, Experiment
 from rsstudy.runs.job import Job
 from rsstudy.runs.profiles import profile_named
 from rsstudy.runs.record import Run
 from rsstudy.runs.store import Store
-from rsstudy.training.model import build_model
+from rsstudy.training.model import check_model
 from rsstudy.training.settings import parse_assignments
 
 
@@ -28,6 +28,7 @@ class Study:
     """Where a dataset is absent, its stored summary and runs stand in for it.
 
     `settings` changes the profile's runs, as a mapping or as text such as "epochs=1,lr=1e-3".
+    With `records_only`, no dataset is read and nothing trains.
     """
 
     def __init__(
@@ -37,6 +38,7 @@ class Study:
         out: str | Path | None = None,
         settings: Mapping[str, Any] | str | None = None,
         skip_unreadable: bool = False,
+        records_only: bool = False,
     ) -> None:
         self.profile = profile_named(profile)
         self.data = paths.absolute(data) if data else paths.default_data()
@@ -48,6 +50,7 @@ class Study:
         if not isinstance(skip_unreadable, bool):
             raise StudyError(f"skip_unreadable must be True or False, not {skip_unreadable!r}.")
         self.skip_unreadable = skip_unreadable
+        self.records_only = records_only
         self._splits: dict[str, dict[Protocol, Split]] = {}
         self._summaries: dict[str, DatasetSummary | None] = {}
 
@@ -77,7 +80,7 @@ class Study:
 
     def stored(self, job: Job) -> Run | None:
         summary = self.summary(job.settings.dataset)
-        run = summary and self.store.find(job.run_id(summary.splits[job.settings.protocol].digest))
+        run = self._find(job, summary) if summary else None
         if run is None:
             return None
         return dataclasses.replace(run, record=run.record.model_copy(update={"arm": job.arm}))
@@ -92,23 +95,38 @@ class Study:
             and (fresh or not self.stored(job))
         ]
         # A job that cannot start must fail now, not after hours of others.
-        for settings in {str(job.settings.changed(seed=0)): job.settings for job, _ in due}.values():
-            build_model(settings, n_classes=2)
+        for settings in {
+            str(job.settings.changed(seed=0)): job.settings for job, _ in due
+        }.values():
+            check_model(settings)
         for job, split in progress(due, title="Runs") if due else ():
+            self.store.save_summary(summarise(split.chips, self._splits[job.settings.dataset]))
             execute(job, split, self.store, self.profile.name, fresh)
         return [run for job in jobs if (run := self.stored(job))]
 
+    def _runs_on(self, summary: DatasetSummary) -> int:
+        """How many of the profile's runs are stored for one copy of a dataset."""
+        return sum(
+            self._find(job, summary) is not None
+            for job in self.jobs(*ALL)
+            if job.settings.dataset == summary.name
+        )
+
+    def _find(self, job: Job, summary: DatasetSummary) -> Run | None:
+        return self.store.find(job.run_id(summary.splits[job.settings.protocol].digest))
+
     def _open(self, dataset: str) -> None:
-        chips = open_dataset(dataset, self.data, self.store.cache, self.skip_unreadable)
+        chips = None
+        if not self.records_only:
+            chips = open_dataset(dataset, self.data, self.store.cache, self.skip_unreadable)
         if chips is None:
-            summary = self.store.summary(dataset)
+            summary = max(self.store.summaries(dataset), key=self._runs_on, default=None)
             if summary is None and dataset not in SOURCES:
                 raise StudyError(f"The dataset folder {self.data / dataset} does not exist.")
             self._splits[dataset] = {}
         else:
             splits = {protocol: make_split(chips, protocol) for protocol in get_args(Protocol)}
             summary = summarise(chips, splits)
-            self.store.save_summary(summary)
             self._splits[dataset] = splits
         self._summaries[dataset] = summary
 

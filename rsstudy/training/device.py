@@ -76,4 +76,6 @@ def _cpu_name() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return f"{models[0] if models else platform.machine()} ({torch.backends.cpu.get_cpu_capability()})"
+    return (
+        f"{models[0] if models else platform.machine()} ({torch.backends.cpu.get_cpu_capability()})"
+    )

@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from rsstudy.errors import StudyError
 from rsstudy.methods import Method, method_named
 from rsstudy.methods.backbone import Backbone
 from rsstudy.methods.weights import find_weights
@@ -18,6 +19,16 @@ def build_model(settings: Settings, n_classes: int) -> Method:
     model = method_named(settings.method)(backbone, n_classes, settings.method_options())
     model.criterion = nn.CrossEntropyLoss(label_smoothing=settings.label_smoothing)
     return model
+
+
+@torch.no_grad()
+def check_model(settings: Settings) -> None:
+    """Fail now if the weights cannot be had, or the model cannot take chips of this size."""
+    model = build_model(settings, n_classes=2).eval()
+    try:
+        model(torch.zeros(1, 3, settings.size, settings.size))
+    except (AssertionError, RuntimeError) as error:
+        raise StudyError(f"{settings.backbone} cannot take {settings.size} px: {error}") from error
 
 
 def place(model: Method, device: torch.device) -> Method:

@@ -1,0 +1,125 @@
+"""95% intervals that cover both the seeds and the test chips.
+
+A mean's variance is the sum of two parts: the variance between seeds, and the cluster-robust
+variance of the seed-averaged score over groups of test chips. Welch-Satterthwaite joins their
+degrees of freedom. Noise that belongs to both is counted twice, so the intervals err wide.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from rsstudy.errors import StudyError
+from rsstudy.runs.record import Run
+
+_Variance = tuple[float, float]  # the value and its degrees of freedom
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A percentage, or a difference in points."""
+
+    mean: float
+    variances: tuple[_Variance, ...]
+    is_difference: bool = False
+
+    @property
+    def error(self) -> float:
+        return float(np.sqrt(sum(variance for variance, _ in self.variances)))
+
+    @property
+    def low(self) -> float:
+        return max(self.mean - self._reach, -100.0 if self.is_difference else 0.0)
+
+    @property
+    def high(self) -> float:
+        return min(self.mean + self._reach, 100.0)
+
+    @property
+    def p_value(self) -> float:
+        """Two-sided, against zero."""
+        if not self.error:
+            return float(self.mean == 0)
+        return float(2 * stats.t.sf(abs(self.mean) / self.error, self._freedom))
+
+    def minus(self, other: "Estimate") -> "Estimate":
+        """The difference from an estimate on other test chips, treated as independent."""
+        return Estimate(self.mean - other.mean, self.variances + other.variances, True)
+
+    def __str__(self) -> str:
+        form = "+z.1f" if self.is_difference else ".1f"
+        return f"{self.mean:{form}} ({self.low:{form}} to {self.high:{form}})"
+
+    @property
+    def _freedom(self) -> float:
+        spread = sum(variance**2 / freedom for variance, freedom in self.variances)
+        return self.error**4 / spread if 0 < spread < np.inf else 1.0
+
+    @property
+    def _reach(self) -> float:
+        return self.error * float(stats.t.ppf(0.975, self._freedom))
+
+
+def estimate(
+    scores: np.ndarray,
+    groups: np.ndarray,
+    classes: np.ndarray | None = None,
+    is_difference: bool = False,
+) -> Estimate:
+    """The mean of scores (seeds, chips) in percent. With `classes`, each class weighs the same."""
+    scores = 100.0 * scores
+    strata = np.zeros(len(groups), int) if classes is None else np.unique_inverse(classes)[1]
+    counts = np.bincount(strata)
+    weights = 1 / (len(counts) * counts[strata])
+
+    by_chip = scores.mean(axis=0)
+    residuals = by_chip - (np.bincount(strata, by_chip) / counts)[strata]
+    by_group = np.bincount(np.unique_inverse(groups)[1], weights * residuals)
+    n_groups, n_seeds = len(by_group), len(scores)
+    if n_groups > 1:
+        variances = [(np.square(by_group).sum() * n_groups / (n_groups - 1), n_groups - 1.0)]
+    else:
+        variances = [(np.inf, 1.0)]  # one group says nothing about the next
+    by_seed = scores @ weights
+    if n_seeds > 1:
+        variances.append((by_seed.var(ddof=1) / n_seeds, n_seeds - 1.0))
+    return Estimate(float(by_seed.mean()), tuple(variances), is_difference)
+
+
+def accuracy(
+    runs: Sequence[Run], top: int = 1, per_class: bool = False, among: np.ndarray | None = None
+) -> Estimate:
+    """Test accuracy over one arm's seeds. `among` masks the test chips that count."""
+    _require_one_split(runs)
+    chips = runs[0].predictions
+    keep = slice(None) if among is None else among
+    hits = np.stack([run.predictions.hits(top)[keep] for run in runs])
+    return estimate(hits, chips.groups[keep], chips.labels[keep] if per_class else None)
+
+
+def paired_difference(runs: Sequence[Run], baseline: Sequence[Run]) -> Estimate:
+    """Top-1 accuracy less the baseline's, chip by chip and seed by seed."""
+    _require_one_split([*runs, *baseline])
+    ours, theirs = (
+        {run.record.settings["seed"]: run.predictions.hits().astype(int) for run in side}
+        for side in (runs, baseline)
+    )
+    if ours.keys() != theirs.keys() or len(ours) != len(runs) or len(theirs) != len(baseline):
+        raise StudyError("A paired difference needs one run of each arm for each seed.")
+    differences = np.stack([ours[seed] - theirs[seed] for seed in ours])
+    return estimate(differences, runs[0].predictions.groups, is_difference=True)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """p-values adjusted for the number of comparisons (Holm 1979)."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))
+    return adjusted.clip(max=1).tolist()
+
+
+def _require_one_split(runs: Sequence[Run]) -> None:
+    if len({run.record.split_digest for run in runs}) != 1:
+        raise StudyError("Runs can be pooled or paired only when they share one split.")

@@ -1,0 +1,47 @@
+"""Figures quoted from the NCC-Net paper (Applied Sciences 15(16), 8903, 2025)."""
+
+from typing import NamedTuple
+
+from rsstudy.runs.experiments import NCC_ARMS
+
+# Table 1: classes, training chips and test chips.
+NCC_DATASETS = {
+    "FAIR1M aircraft": (10, 32_763, 8_191),
+    "MTARSI2": (40, 8_164, 2_041),
+    "ARSI120 (not released)": (101, 11_553, 2_889),
+}
+
+
+class AblationRow(NamedTuple):
+    """A row of Table 2, with its accuracies on MTARSI2, which derives from MTARSI."""
+
+    million_parameters: float
+    gflops: float
+    top1: float
+    top5: float
+
+
+_TABLE_2 = {
+    "ResNet-101": [
+        (44.5, 7.82, 93.1, 99.1),
+        (46.1, 7.91, 94.1, 99.8),
+        (48.9, 7.92, 94.4, 99.8),
+        (45.2, 7.92, 94.8, 100.0),
+        (48.8, 7.93, 94.6, 100.0),
+        (48.9, 7.93, 95.2, 100.0),
+    ],
+    "MobileNetV2": [
+        (3.5, 0.32, 90.8, 98.6),
+        (3.9, 0.34, 91.2, 99.4),
+        (4.2, 0.34, 91.3, 99.5),
+        (4.1, 0.34, 92.1, 99.5),
+        (4.3, 0.34, 92.0, 99.4),
+        (4.4, 0.34, 92.7, 99.8),
+    ],
+}
+
+
+def ncc_ablation_row(backbone: str, arm: str) -> AblationRow:
+    """The paper's row for an arm. Any ResNet is set beside its ResNet-101."""
+    rows = _TABLE_2["MobileNetV2" if backbone.startswith("mobilenet") else "ResNet-101"]
+    return AblationRow(*rows[list(NCC_ARMS).index(arm)])

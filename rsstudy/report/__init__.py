@@ -1,0 +1,1 @@
+"""From numbers to pages: tables, figures, notebook execution and the HTML site."""

@@ -1,0 +1,75 @@
+"""Charts and sheets of chips, as images embedded in the page."""
+
+import base64
+import html
+import io
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import matplotlib
+import numpy as np
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from rsstudy.analysis.intervals import Estimate
+
+COLOURS = sns.color_palette("colorblind")
+_DPI = 120
+_STYLE = {
+    **sns.axes_style("whitegrid", {"grid.color": "0.92"}),
+    **sns.plotting_context("paper", font_scale=1.1),
+    "text.parse_math": False,  # a class may be named "$5"
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    png: bytes
+
+    def __repr__(self) -> str:
+        return f"Picture({self.caption!r})"
+
+    def _repr_html_(self) -> str:
+        caption, data = html.escape(self.caption), base64.b64encode(self.png).decode()
+        return (
+            f'<figure><img alt="{caption}" src="data:image/png;base64,{data}">'
+            f"<figcaption>{caption}</figcaption></figure>"
+        )
+
+
+def picture(caption: str, inches: tuple[float, float], draw: Callable[[Figure], None]) -> Picture:
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=inches, layout="constrained")
+        draw(figure)
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="png", dpi=_DPI)
+    return Picture(caption, buffer.getvalue())
+
+
+def sheet(caption: str, tiles: Sequence[tuple[str, np.ndarray]], columns: int = 8) -> Picture:
+    """A grid of titled images, all of one shape."""
+    rows = -(-len(tiles) // columns)
+    height, width = tiles[0][1].shape[:2]
+    cell = min(9 / columns, 1.5 * width / height)
+
+    def draw(figure: Figure) -> None:
+        grid = figure.subplots(rows, columns, squeeze=False).ravel()
+        for axes in grid:
+            axes.set_axis_off()
+        for axes, (title, image) in zip(grid, tiles, strict=False):
+            axes.imshow(image)
+            axes.set_title(textwrap.fill(title, int(15 * cell)), fontsize=8, pad=3)
+
+    return picture(caption, (cell * columns, rows * (cell * height / width + 0.3)), draw)
+
+
+def draw_intervals(axes: Axes, estimates: Sequence[Estimate], label: str) -> None:
+    """One row for each estimate, from the top: its mean on its interval."""
+    rows = np.arange(len(estimates))
+    lows, highs = [e.low for e in estimates], [e.high for e in estimates]
+    axes.hlines(rows, lows, highs, color=COLOURS[0], linewidth=2)
+    axes.plot([e.mean for e in estimates], rows, "o", color=COLOURS[0], markersize=7, label=label)
+    axes.set_ylim(len(estimates) - 0.5, -0.5)

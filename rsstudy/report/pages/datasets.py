@@ -1,0 +1,139 @@
+"""Notebook 01: what the datasets hold."""
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+
+from rsstudy.analysis.published import NCC_DATASETS
+from rsstudy.data.catalog import source_of
+from rsstudy.data.images import fit_square
+from rsstudy.data.splits import Split
+from rsstudy.report.access import saved, split_of, summary_of
+from rsstudy.report.figures import COLOURS, Picture, picture, sheet
+from rsstudy.report.prose import Reading, dataset_name, or_notice
+from rsstudy.report.tables import Table
+from rsstudy.runs.experiments import ALL
+from rsstudy.runs.study import Study
+from rsstudy.training.augment import as_input, augment
+
+SHOWN_SIDE = 128
+_SAMPLES = 24
+
+
+@or_notice
+def overview(study: Study) -> Table:
+    columns = ("Dataset", "Figures", "Classes", "Train", "Validation", "Test", "Class sizes")
+    rows: list[tuple[object, ...]] = []
+    for dataset in study.datasets:
+        summary = summary_of(study, dataset)
+        split = summary.splits["grouped"]
+        parts = (sum(split.train), sum(split.validation), sum(split.test))
+        sizes = f"{min(summary.counts)} to {max(summary.counts)}"
+        rows.append((dataset_name(study, dataset), "counted", len(summary.classes), *parts, sizes))
+    for name, (classes, train, test) in NCC_DATASETS.items():
+        rows.append((name, "quoted", classes, train, None, test, None))
+    caption = (
+        f"Chips in each part under the grouped protocol, {study.profile.name} profile. "
+        "Quoted rows are the NCC-Net paper's Table 1; those datasets are not used here."
+    )
+    records = [dict(zip(columns, row, strict=True)) for row in rows]
+    return saved(study, Table("01-datasets", caption, records))
+
+
+def sources(study: Study) -> Reading:
+    known = {dataset: source_of(dataset) for dataset in study.datasets}
+    return Reading([f"{name}: {s.credit} {s.terms}" for name, s in known.items()], kind="notice")
+
+
+@or_notice
+def class_counts(study: Study, dataset: str) -> Picture:
+    summary = summary_of(study, dataset)
+    split = summary.splits["grouped"]
+    order = np.argsort(summary.counts, kind="stable")
+
+    def draw(figure: Figure) -> None:
+        axes = figure.subplots()
+        rows, left = np.arange(len(order)), np.zeros(len(order))
+        for part, colour in zip(("train", "validation", "test"), COLOURS, strict=False):
+            counts = np.array(getattr(split, part))[order]
+            bars = axes.barh(rows, counts, left=left, color=colour, label=part)
+            left += counts
+        axes.bar_label(bars, [str(summary.counts[index]) for index in order], padding=3)
+        axes.set_yticks(rows, [summary.classes[index] for index in order])
+        axes.set(xlabel="Chips", ylim=(-0.6, len(order) - 0.4), xlim=(0, 1.08 * left.max()))
+        axes.grid(axis="y", visible=False)
+        axes.legend(loc="lower right")
+
+    caption = f"Chips of each class in {dataset_name(study, dataset)}, under the grouped protocol."
+    return picture(caption, (8, 0.9 + 0.21 * len(order)), draw)
+
+
+@or_notice
+def samples(study: Study, dataset: str) -> Picture:
+    split = split_of(study, dataset)
+    each = max(1, _SAMPLES // len(split.chips.classes))
+    tiles = [
+        (name, fit_square(split.chips.image(index), SHOWN_SIDE, "pad"))
+        for label, name in enumerate(split.chips.classes)
+        for index in _training_chips(split, label)[:each]
+    ]
+    caption = f"Training chips of {dataset_name(study, dataset)}, the first by content hash."
+    return sheet(caption, tiles)
+
+
+@or_notice
+def rare_classes(study: Study) -> Table | Reading:
+    rows = [
+        {"Dataset": dataset_name(study, dataset), "Class": name, "Training chips": count}
+        | {"Augmented repeats": floor - count}
+        for dataset in study.datasets
+        for summary, floor in [(summary_of(study, dataset), _floor(study, dataset))]
+        for name, count in zip(summary.classes, summary.splits["grouped"].train, strict=True)
+        if 0 < count < floor
+    ]
+    if not rows:
+        return Reading(["No class is under the floor, so none is topped up."])
+    caption = f"Classes topped up in each epoch, {study.profile.name} profile."
+    return saved(study, Table("01-rare-classes", caption, rows))
+
+
+@or_notice
+def augmented_repeats(study: Study, dataset: str) -> Picture:
+    split = split_of(study, dataset)
+    labels, counts = np.unique(split.chips.labels[split.train], return_counts=True)
+    rarest = int(labels[counts.argmin()])
+    chip = fit_square(split.chips.image(_training_chips(split, rarest)[0]), SHOWN_SIDE, "pad")
+    extra = torch.arange(7) >= 3
+    batch = as_input(torch.from_numpy(np.stack([chip] * len(extra))))
+    views = augment(batch, extra, torch.Generator().manual_seed(0)).permute(0, 2, 3, 1).numpy()
+    titles = ["repeat" if repeat else "ordinary" for repeat in extra]
+    caption = (
+        f"One chip of the rarest class ({split.chips.classes[rarest]}) in "
+        f"{dataset_name(study, dataset)}, with ordinary augmentation and as a repeat."
+    )
+    return sheet(caption, [("original", chip), *zip(titles, views, strict=True)])
+
+
+@or_notice
+def reading(study: Study) -> Reading:
+    sentences = []
+    for dataset in study.datasets:
+        summary = summary_of(study, dataset)
+        scored = zip(summary.splits["grouped"].test, summary.classes, strict=True)
+        fewest, name = min((count, name) for count, name in scored if count)
+        sentences.append(
+            f"{dataset_name(study, dataset)} has {sum(summary.counts):,} chips, and its largest "
+            f"class is {max(summary.counts) / min(summary.counts):.1f} times its smallest. The "
+            f"class {name} has {fewest} test chips, so each moves its recall by "
+            f"{100 / fewest:.1f} points."
+        )
+    return Reading(sentences)
+
+
+def _training_chips(split: Split, label: int) -> np.ndarray:
+    return split.train[split.chips.labels[split.train] == label]
+
+
+def _floor(study: Study, dataset: str) -> int:
+    jobs = study.jobs(*ALL)
+    return next(job.settings.class_floor for job in jobs if job.settings.dataset == dataset)

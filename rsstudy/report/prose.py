@@ -1,0 +1,92 @@
+"""Computed readings, and the captions that say what a result rests on."""
+
+import functools
+import html
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ParamSpec, TypeVar
+
+from rsstudy.data import drawn
+from rsstudy.data.catalog import source_of
+from rsstudy.errors import StudyError
+from rsstudy.runs.record import Run
+from rsstudy.runs.study import Study
+
+_BACKBONES = {
+    "resnet18": "ResNet-18",
+    "resnet50": "ResNet-50",
+    "resnet101": "ResNet-101",
+    "mobilenetv2_100": "MobileNetV2",
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    paragraphs: Sequence[str]
+    kind: str = "reading"
+
+    def _repr_html_(self) -> str:
+        body = "".join(f"<p>{html.escape(paragraph)}</p>" for paragraph in self.paragraphs)
+        return f'<div class="{self.kind}">{body}</div>'
+
+
+class Unavailable(StudyError):
+    """What was to be shown needs data or runs that are not here."""
+
+
+_Arguments = ParamSpec("_Arguments")
+_Shown = TypeVar("_Shown")
+
+
+def or_notice(show: Callable[_Arguments, _Shown]) -> Callable[_Arguments, _Shown | Reading]:
+    """Say what is missing in place of failing, so that the rest of a notebook still runs."""
+
+    @functools.wraps(show)
+    def guarded(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Shown | Reading:
+        try:
+            return show(*args, **kwargs)
+        except Unavailable as reason:
+            return Reading([str(reason)], kind="notice")
+
+    return guarded
+
+
+def where_to_get(dataset: str) -> str:
+    credit = source_of(dataset).credit
+    return f"Put it in a folder named {dataset}, and pass its parent as --data. Source: {credit}"
+
+
+def backbone_name(backbone: str) -> str:
+    return _BACKBONES.get(backbone.partition(".")[0], backbone)
+
+
+def dataset_name(study: Study, dataset: str) -> str:
+    """The name, with what a reader must know to weigh a result on it."""
+    if dataset in drawn.DATASETS:
+        return f"{dataset} (drawn chips, not real imagery)"
+    summary = study.summary(dataset)
+    if summary and summary.median_long_side < 0.9 * source_of(dataset).full_median_side:
+        return f"{dataset} (a reduced copy, median long side {summary.median_long_side} px)"
+    return dataset
+
+
+def conditions(study: Study, runs: Sequence[Run]) -> str:
+    """Data, profile, protocol, backbones, scale and seeds of some runs, as a sentence."""
+
+    def listed(setting: str, word: Callable[[str], str] = str) -> str:
+        return ", ".join(dict.fromkeys(word(run.record.settings[setting]) for run in runs))
+
+    start = listed("weights", lambda weights: "local" if ":" in weights else weights)
+    epochs, seeds = listed("epochs"), listed("seed")
+    return (
+        f"{listed('dataset', lambda name: dataset_name(study, name))}; "
+        f"{listed('protocol').replace(',', ' and')} split; {study.profile.name} profile; "
+        f"{listed('backbone', backbone_name)} from {start} weights; {listed('size')} px; "
+        f"{epochs} epoch{'' if epochs == '1' else 's'}; seed{'s' if ',' in seeds else ''} {seeds}."
+    )
+
+
+def interval_note(runs: Sequence[Run]) -> str:
+    if len({run.record.settings["seed"] for run in runs}) > 1:
+        return "Brackets are 95% intervals over seeds and groups of test chips."
+    return "Brackets are 95% intervals over groups of test chips; one seed cannot show its spread."

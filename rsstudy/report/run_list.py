@@ -1,0 +1,36 @@
+"""`runs.csv`: one row for each current run."""
+
+from rsstudy.files import write_text
+from rsstudy.report.tables import Table
+from rsstudy.runs import experiments
+from rsstudy.runs.profiles import PROFILES
+from rsstudy.runs.study import Study
+
+
+def write_run_list(study: Study) -> None:
+    """A run is current if a profile asks for it, on its dataset as last read. Trials have no row."""
+    studies = [
+        study if name == study.profile.name else Study(name, out=study.out, records_only=True)
+        for name in PROFILES
+    ]
+    rows = [
+        {
+            "profile": each.profile.name,
+            "dataset": job.settings.dataset,
+            "protocol": job.settings.protocol,
+            "method": job.settings.method,
+            "arm": job.arm,
+            "backbone": job.settings.backbone,
+            "size": job.settings.size,
+            "epochs": job.settings.epochs,
+            "seed": job.settings.seed,
+            **{name: run.record.metrics.get(name) for name in ("oa", "aa", "top5", "oa_unleaked")},
+            "train_seconds": run.record.train_seconds,
+            "run_id": run.record.run_id,
+        }
+        for each in studies
+        for job in each.jobs(*experiments.ALL)
+        if not job.settings.trial and (run := each.stored(job))
+    ]
+    if rows:
+        write_text(study.out / "tables" / "runs.csv", Table("runs", "", rows).csv())

@@ -1,0 +1,64 @@
+"""`reproduce`: from datasets, or stored records, to the report."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rsstudy.progress import progress
+from rsstudy.report.access import summary_of
+from rsstudy.report.notebooks import find_notebooks, run_notebook
+from rsstudy.report.run_list import write_run_list
+from rsstudy.report.site import site_folder, write_site
+from rsstudy.runs.estimate import estimate_seconds
+from rsstudy.runs.experiments import BY_NOTEBOOK
+from rsstudy.runs.job import Job
+from rsstudy.runs.study import Study
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    report: Path | None  # the front page; None after a dry run
+    absent: list[str]  # datasets that were not found
+    missing: list[Job]  # runs that are still to be trained
+    seconds: list[float]  # after a dry run, an estimate for each of those
+
+
+def reproduce(
+    profile: str = "demo",
+    data: str | Path | None = None,
+    only: str | Iterable[str | int] | None = None,
+    out: str | Path | None = None,
+    fresh: bool = False,
+    dry_run: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    skip_unreadable: bool = False,
+) -> Reproduction:
+    """Train the runs that are missing, run the notebooks and write the report."""
+    notebooks = find_notebooks(only)
+    study = Study(profile, data, out, settings, skip_unreadable)
+    site_folder(study)
+    absent = [dataset for dataset in study.datasets if study.chips(dataset) is None]
+    jobs = study.jobs(*(experiment for number in notebooks for experiment in BY_NOTEBOOK[number]))
+    if dry_run:
+        due = [job for job in jobs if fresh or not study.stored(job)]
+        sized = [(job.settings, summary_of(study, job.settings.dataset)) for job in due]
+        seconds = estimate_seconds([(s, summary.splits[s.protocol]) for s, summary in sized])
+        return Reproduction(None, absent, due, seconds)
+
+    # Training here, not in the notebooks, shows its progress and retrains a shared run only once.
+    study.run(jobs, fresh)
+    write_run_list(study)
+    parameters = {
+        "profile": profile,
+        "data": str(study.data) if study.data.is_dir() else None,
+        "out": str(study.out),
+        "settings": study.overrides,
+        "skip_unreadable": skip_unreadable,
+    }
+    executed = {
+        path.stem: run_notebook(path, parameters)
+        for path in progress(notebooks.values(), title="Notebooks")
+    }
+    report = write_site(study, executed)
+    return Reproduction(report, absent, [job for job in jobs if not study.stored(job)], [])

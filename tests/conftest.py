@@ -1,0 +1,53 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from rsstudy import Job, Study, make_settings, paths
+from tests.helpers import write_classes
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=30, database=None
+)
+hypothesis_settings.load_profile("seeded")
+_REAL_DATA = os.environ.pop("RSSTUDY_DATA", None)  # only tests that ask for it get it
+os.environ["RSSTUDY_DEVICE"] = "cpu"  # equal weights are promised on the CPU
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not _REAL_DATA:
+        pytest.skip("RSSTUDY_DATA does not name a folder with FGSC-23 and MTARSI")
+    return Path(_REAL_DATA).resolve()
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    """Run each test outside the checkout, so that no default folder is the project's own."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def data(tmp_path):
+    write_classes(tmp_path / "data" / "toy", {"a": 12, "b": 12})
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def study(data, tmp_path):
+    return Study("demo", data, tmp_path / "out")
+
+
+@pytest.fixture
+def tiny_job():
+    def make(**changes):
+        small = {"dataset": "toy", "backbone": "test_resnet", "weights": "random", "size": 32}
+        return Job("tiny", make_settings(**small | {"epochs": 1, "batch_size": 4} | changes))
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def committed():
+    return Study("cpu", out=paths.SHIPPED_RESULTS, records_only=True)

@@ -1,0 +1,81 @@
+"""The committed records are whole, and are what today's code and the real data would give."""
+
+import numpy as np
+import pytest
+import torch
+
+from rsstudy import Study, paths
+from rsstudy.nn import CoordinateAttention
+from rsstudy.runs import experiments
+from rsstudy.runs.profiles import CPU
+from rsstudy.runs.record import select
+from rsstudy.training.fingerprint import TOLERANCE, fingerprint
+from tests.helpers import write_classes
+
+JOBS = Study("cpu").jobs(*experiments.ALL)
+FIRST_SEEDS = [job for job in JOBS if not job.settings.seed and not job.settings.trial]
+
+
+def test_every_planned_run_is_stored_with_its_settings(committed):
+    for job in JOBS:
+        run = committed.stored(job)
+        assert run is not None, job
+        assert run.record.settings == job.recorded_settings()
+        assert run.record.peak_memory_mb < 4000
+        if not job.settings.trial:
+            assert run.predictions.scores().items() <= run.record.metrics.items()
+
+
+@pytest.mark.parametrize("job", FIRST_SEEDS, ids=str)
+def test_the_code_still_gives_the_fingerprint(committed, job):
+    stored = committed.stored(job).record.fingerprint
+    assert fingerprint(job.settings) == pytest.approx(stored, rel=TOLERANCE, abs=1e-5)
+
+
+def test_the_fingerprint_notices_a_changed_module(committed, monkeypatch):
+    job = next(job for job in FIRST_SEEDS if job.arm == "CAM")
+    monkeypatch.setattr(CoordinateAttention, "forward", lambda _, x: torch.clone(x))
+    stored = committed.stored(job).record.fingerprint
+    assert fingerprint(job.settings) != pytest.approx(stored, rel=TOLERANCE, abs=1e-5)
+
+
+@pytest.mark.parametrize("backbone", CPU.backbones)
+def test_the_profile_uses_what_validation_chose(committed, backbone):
+    def winner(arm):
+        trials = select(committed.run(experiments.tuning_trials), backbone=backbone, arm=arm)
+        return max(trials, key=lambda run: run.record.metrics["validation_oa"]).record.settings
+
+    assert CPU.backbones[backbone]["lr"] == winner(experiments.BACKBONE)["lr"]
+    full = winner(experiments.FULL)
+    assert CPU.ccam[backbone] == {
+        "lr": full["lr"],
+        "feature_scale": full["options"]["feature_scale"],
+    }
+
+
+def test_the_plain_resnet_is_a_fair_opponent_on_fgsc_23(committed):
+    for run in committed.run(experiments.plain_on_ships):
+        assert len(run.predictions.labels) == 825
+        assert run.record.metrics["oa"] >= 80
+
+
+def test_results_stay_small():
+    files = [path for path in (paths.SHIPPED_RESULTS / "runs").rglob("*") if path.is_file()]
+    assert sum(path.stat().st_size for path in files) < 20e6
+
+
+def test_another_copy_of_a_dataset_does_not_hide_the_records(data, tiny_job):
+    write_classes(data / "MTARSI", {"a": 70, "b": 70})
+    mine = Study("cpu", data)
+    mine.run([tiny_job(dataset="MTARSI", batch_size=32)])
+    assert not any(map(mine.stored, mine.jobs(experiments.ncc_ablation)))
+    assert len(Study("cpu", records_only=True).run(experiments.ncc_ablation)) == 36
+
+
+def test_the_real_datasets_give_the_committed_splits(committed, real_data):
+    study = Study("cpu", real_data)
+    for dataset, chips in (("FGSC-23", 4081), ("MTARSI", 9385)):
+        assert len(study.chips(dataset)) == chips
+        assert study.summary(dataset) == committed.summary(dataset)
+    grouped = study.split("MTARSI")
+    assert not np.diff(grouped.parts[grouped.chips.survey.copies]).any()

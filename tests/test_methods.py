@@ -1,0 +1,102 @@
+import dataclasses
+import math
+
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+from torch.testing import assert_close
+
+from rsstudy import StudyError, make_settings
+from rsstudy.analysis.cost import count_cost
+from rsstudy.nn import NACAM
+from rsstudy.runs import experiments
+from rsstudy.runs.profiles import PAPER
+from rsstudy.training.device import choose_hardware
+from rsstudy.training.loop import Trainer
+from rsstudy.training.model import build_model
+
+
+def configured(**values):
+    return make_settings(**{"dataset": "toy", "weights": "random"} | values)
+
+
+@pytest.mark.parametrize("arm", experiments.NCC_ARMS)
+@pytest.mark.parametrize("backbone", ["resnet18", "mobilenetv2_100"])
+def test_every_arm_keeps_the_contract(backbone, arm):
+    model = build_model(configured(backbone=backbone, stride=16, **experiments.NCC_ARMS[arm]), 5)
+    chips = torch.rand(3, 3, 32, 48)
+    sum(model.losses(chips, torch.tensor([0, 1, 4])).values()).backward()
+    assert all(p.grad is not None and p.grad.isfinite().all() for p in model.parameters())
+    with torch.no_grad():
+        logits = model.eval()(chips)
+        assert logits.shape == (3, 5)
+        assert model.backbone(chips).shape[2:] == (2, 3)
+        assert_close(model(chips[:1]), logits[:1], rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("backbone", "blocks"), [("resnet18", 8), ("resnet50", 16), ("mobilenetv2_100", 17)]
+)
+def test_attention_in_every_block_leaves_the_starting_model_unchanged(backbone, blocks):
+    plain = build_model(configured(backbone=backbone), 3)
+    attended = build_model(configured(backbone=backbone, method="ncc_net", ccam=False), 3)
+    called = []
+    for module in attended.modules():
+        if isinstance(module, NACAM):
+            module.register_forward_hook(lambda *_: called.append(1))
+    chips = torch.rand(2, 3, 64, 64)
+    with torch.no_grad():
+        assert_close(attended(chips), plain(chips), rtol=1e-3, atol=1e-3)
+    assert len(called) == blocks
+
+
+@pytest.mark.parametrize(
+    ("backbone", "ours", "papers", "plain_gflops"),
+    [("resnet101", 46.8, 48.9, 7.8), ("mobilenetv2_100", 3.1, 4.4, 0.3)],
+)
+def test_costs_match_the_paper(backbone, ours, papers, plain_gflops):
+    full = count_cost(configured(backbone=backbone, method="ncc_net", size=224), 10)
+    assert round(full.parameters / 1e6, 1) == ours
+    assert round((full.parameters + full.imagenet_head) / 1e6, 1) == papers
+    plain = count_cost(configured(backbone=backbone, size=224), 10)
+    assert round(plain.multiply_adds / 1e9, 1) == plain_gflops
+
+
+def paper_configurations():
+    """Each distinct computation: the dataset, split and seed only choose its chips."""
+    jobs = [job for experiment in experiments.ALL for job in experiment(PAPER)]
+    same = {"dataset": "toy", "protocol": "grouped", "fit": "pad", "seed": 0, "weights": "random"}
+    jobs = [dataclasses.replace(job, settings=job.settings.changed(**same)) for job in jobs]
+    return list({str(job.settings): job for job in jobs}.values())
+
+
+@pytest.mark.parametrize("job", paper_configurations(), ids=str)
+def test_every_paper_configuration_takes_a_step(job):
+    trainer = Trainer(build_model(job.settings, 20), job.settings, choose_hardware())
+    first = next(trainer.model.parameters())
+    before = first.detach().clone()
+    losses = trainer.step(torch.rand(2, 3, 224, job.settings.size), torch.tensor([0, 19]))
+    assert all(map(math.isfinite, losses.values()))
+    assert first.isfinite().all()
+    assert not torch.equal(first, before)
+
+
+def test_local_weights_load_from_a_file_or_a_folder(tmp_path):
+    source = timm.create_model("test_resnet")
+    save_file(source.state_dict(), tmp_path / "test_resnet.safetensors")
+    torch.save(source.state_dict(), tmp_path / "weights.pth")
+    for weights in (tmp_path, tmp_path / "weights.pth"):
+        model = build_model(configured(backbone="test_resnet", weights=str(weights), seed=5), 2)
+        assert torch.equal(model.backbone.net.conv1[0].weight, source.conv1[0].weight)
+
+
+def test_weights_of_another_network_are_refused(tmp_path):
+    save_file(timm.create_model("test_resnet").state_dict(), path := tmp_path / "other.safetensors")
+    with pytest.raises(StudyError, match=r"other\.safetensors does not hold"):
+        build_model(configured(weights=str(path)), 2)
+
+
+def test_attention_names_the_backbones_it_can_use():
+    with pytest.raises(StudyError, match="Choose a ResNet"):
+        build_model(configured(backbone="test_convnext", method="ncc_net"), 2)
