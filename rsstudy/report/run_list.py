@@ -8,7 +8,7 @@ from rsstudy.runs.study import Study
 
 
 def write_run_list(study: Study) -> None:
-    """A run is current if a profile asks for it, on its dataset as last read. Trials have no row."""
+    """A run is current if a profile asks for it on the data at hand. Trials have no row."""
     studies = [
         study if name == study.profile.name else Study(name, out=study.out, records_only=True)
         for name in PROFILES

@@ -30,7 +30,7 @@ def augment(chips: Tensor, extra: Tensor, generator: torch.Generator) -> Tensor:
     """Flip, quarter-turn and shift square chips (B, 3, S, S), without blurring them.
 
     Chips marked in `extra` are a rare class's repeats. As in the NCC-Net paper, these are also
-    turned by any angle, cropped and relit. Draws are made on the CPU, so every device gets the same.
+    turned by any angle, cropped and relit. The CPU draws the numbers, so all devices agree.
     """
     batch, _, size, _ = chips.shape
     draws = 2 * torch.rand(9, batch, generator=generator) - 1
