@@ -75,9 +75,9 @@ def test_a_folder_that_is_no_report_is_not_replaced(rsstudy, tmp_path):
     assert snapshot(tmp_path / "mine") == before
 
 
-def test_a_dry_run_lists_what_a_new_setting_needs(rsstudy, tmp_path):
+def test_a_dry_run_lists_missing_runs_and_trains_none(rsstudy, tmp_path):
     assert rsstudy("reproduce", "--profile", "cpu", "--dry-run") == (0, "0 runs missing.\n")
-    status, printed = rsstudy("reproduce", "--dry-run", "--only", "2", "--set", "size=32")
+    status, printed = rsstudy("reproduce", "--dry-run", "--only", "2")
     assert status == 0
     assert "drawn-aircraft published, resnet18.tv_in1k, backbone, seed 0" in printed
     assert "3 runs missing, about 0:0" in printed

@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 from rsstudy import Study, StudyError, paths
 from rsstudy.report.notebooks import find_notebooks
 from rsstudy.report.pages import datasets, ncc_net
-from rsstudy.runs.experiments import BY_NOTEBOOK
+from rsstudy.runs.experiments import BY_NOTEBOOK, ncc_ablation
 from tests.helpers import command
 
 PAGES = ["index.html", *(f"{path.stem}.html" for path in find_notebooks().values())]
@@ -22,14 +22,12 @@ def built(tmp_path_factory):
     (kernel := home / "kernels" / "python3").mkdir(parents=True)
     broken = {"argv": ["false"], "display_name": "", "language": "python"}
     (kernel / "kernel.json").write_text(json.dumps(broken))
-    # The demo is cut to one epoch: these tests are about pages, not accuracy.
-    changes = {"demo": ["--set", "epochs=1", "--set", "size=32"], "cpu": []}
 
     def build(profile):
         if not (home / profile).exists():
             with pytest.MonkeyPatch.context() as patch:
                 patch.chdir(home)
-                arguments = ["--profile", profile, "--out", profile, *changes[profile]]
+                arguments = ["--profile", profile, "--out", profile]
                 result = command("reproduce", *arguments, env={"JUPYTER_PATH": str(home)})
             assert result.returncode == 0, result.stderr
         return home / profile
@@ -81,9 +79,10 @@ def test_new_settings_never_show_old_results(built):
     assert "--data" in datasets.samples(study, "MTARSI")._repr_html_()
 
 
-def test_the_demo_learns_well_above_chance():
-    study = Study("demo")
-    for run in study.run(study.jobs(*BY_NOTEBOOK["03"])[-2:]):
+def test_the_demo_learns_well_above_chance(built):
+    runs = Study("demo", out=built("demo"), records_only=True).run(ncc_ablation)
+    assert len(runs) == 12
+    for run in runs:
         assert run.record.metrics["aa"] > 2 * 100 / len(run.record.classes)
 
 

@@ -20,10 +20,11 @@ class Cost:
 
 
 def count_cost(settings: Settings, n_classes: int) -> Cost:
-    with torch.device("meta"):
-        model = build_model(settings.changed(weights=RANDOM), n_classes).eval()
-        with FlopCounterMode(display=False) as counter:
-            model(torch.empty(1, 3, settings.size, settings.size))
+    with torch.device("meta"):  # counting needs shapes, not initialised values
+        model = build_model(settings.changed(weights=RANDOM), n_classes)
+    model.to_empty(device="cpu").eval().requires_grad_(False)
+    with FlopCounterMode(display=False) as counter:
+        model(torch.zeros(1, 3, settings.size, settings.size))
     return Cost(
         parameters=sum(parameter.numel() for parameter in model.parameters()),
         imagenet_head=(model.backbone.pooled_channels + 1) * _IMAGENET_CLASSES,

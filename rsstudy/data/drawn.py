@@ -60,6 +60,7 @@ DATASETS = {
             "rear engines": (84, _pairs((-0.58, 0.2))),
             "radar dome": (72, [*_pairs((0.2, 0.38)), _box(-0.4, 0, 0.17, 0.17)]),
             "tip tanks": (54, _pairs((-0.2, 0.92))),
+            "glider": (36, _along_keel(0.68, size=(0.2, 0.1))),
         },
     ),
     SHIPS: _Family(
@@ -70,6 +71,7 @@ DATASETS = {
             "tanker": (90, _along_keel(-0.1, size=(0.7, 0.06))),
             "frigate": (70, _along_keel(0.0, size=(0.3, 0.16))),
             "tug": (45, _along_keel(-0.7, size=(0.16, 0.18))),
+            "crane ship": (35, _along_keel(0.5, size=(0.16, 0.18))),
             "ferry": (25, _pairs((-0.15, 0.17), size=(0.6, 0.05))),
         },
     ),

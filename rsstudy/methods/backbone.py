@@ -6,7 +6,7 @@ from typing import Any
 
 import timm
 import torch
-from timm.models import EfficientNet, ResNet
+from timm.models import ResNet
 from torch import Tensor, nn
 
 from rsstudy.errors import StudyError
@@ -22,7 +22,7 @@ class Backbone(nn.Module):
         """Without `weights` the start is random. A `stride` of 16 skips the last downsampling."""
         super().__init__()
         self.name = name
-        self.net: Any = _create(name, weights)
+        self.net = _create(name, weights)
         self.channels: int = self.net.num_features
         self.pooled_channels: int = self.net.head_hidden_size
         for statistic in ("mean", "std"):
@@ -52,8 +52,8 @@ class Backbone(nn.Module):
 
     def _blocks(self, needed_by: str) -> list[Any]:
         if isinstance(self.net, ResNet):
-            return [*self.net.layer1, *self.net.layer2, *self.net.layer3, *self.net.layer4]
-        if isinstance(self.net, EfficientNet) and self.name.startswith("mobilenetv2"):
+            return [block for n in "1234" for block in getattr(self.net, f"layer{n}")]
+        if self.name.startswith("mobilenetv2"):
             return [block for stage in self.net.blocks for block in stage]
         raise StudyError(
             f"{needed_by} cannot use the backbone {self.name!r}. "
@@ -71,7 +71,7 @@ class Backbone(nn.Module):
                 return
 
 
-def _create(name: str, weights: Path | None) -> nn.Module:
+def _create(name: str, weights: Path | None) -> Any:
     options: dict[str, Any] = {"num_classes": 0}
     if timm.models.is_model_in_modules(name, ["vision_transformer"]):
         options["dynamic_img_size"] = True

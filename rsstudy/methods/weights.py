@@ -3,13 +3,19 @@
 from pathlib import Path
 
 import timm
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import (
+    get_hf_file_metadata,
+    hf_hub_download,
+    hf_hub_url,
+    try_to_load_from_cache,
+)
 
 from rsstudy.errors import StudyError
 
 PRETRAINED = "pretrained"
 RANDOM = "random"
 _HUB_FILE = "model.safetensors"
+_HUB_TIMEOUT_SECONDS = 60
 
 
 def find_weights(backbone: str, weights: str) -> Path | None:
@@ -37,6 +43,8 @@ def _from_hub(backbone: str) -> Path:
     if isinstance(cached, str):
         return Path(cached)
     try:
+        # Asking first fails at once without a network, where a download would keep retrying.
+        get_hf_file_metadata(hf_hub_url(repository, _HUB_FILE), timeout=_HUB_TIMEOUT_SECONDS)
         return Path(hf_hub_download(repository, _HUB_FILE))
     except Exception as error:  # the hub client lets its HTTP library's classes through
         raise StudyError(

@@ -1,6 +1,7 @@
 """Finds the numbered notebooks and runs them through papermill."""
 
 import sys
+import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -31,10 +32,16 @@ def find_notebooks(only: str | Iterable[str | int] | None = None) -> dict[str, P
 class _CallersKernel(AsyncKernelManager):
     """Runs in this interpreter, whatever kernels are installed or a notebook names."""
 
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        if sys.platform != "win32":  # sockets in a private folder, so that no port is opened
+            self._sockets = tempfile.TemporaryDirectory()
+            self.transport, self.ip = "ipc", str(Path(self._sockets.name, "kernel"))
+
     @property
     def kernel_spec(self) -> KernelSpec:
         command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-        # The caller has already shown progress and warnings; a report should hold neither.
+        # The caller has already shown progress, and a report should not hold it.
         environment = {QUIET: "1"}
         return KernelSpec(argv=command, language="python", env=environment)
 

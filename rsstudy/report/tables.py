@@ -43,7 +43,7 @@ class Table:
         """Numbers stay numbers, and an estimate becomes three columns."""
         records = []
         for row in self.rows:
-            record = {}
+            record: dict[str, Any] = {}
             for column, value in row.items():
                 if isinstance(value, Estimate):
                     ends = {"": value.mean, " low": value.low, " high": value.high}

@@ -29,7 +29,7 @@ class Profile:
     tried_ccam: Mapping[str, tuple[tuple[float, float], ...]] = field(default_factory=dict)
 
 
-_DEMO = {"size": 48, "stride": 16, "epochs": 4, "batch_size": 16, "class_floor": 40}
+_DEMO = {"size": 32, "stride": 16, "epochs": 3, "batch_size": 16, "class_floor": 40}
 DEMO = Profile(
     name="demo",
     aircraft=drawn.AIRCRAFT,

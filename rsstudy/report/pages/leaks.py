@@ -68,7 +68,7 @@ def numbered_runs(study: Study) -> Picture:
     large = np.flatnonzero(np.bincount(chips.groups) >= 8)
     for group in np.random.default_rng(0).permutation(large)[:4]:
         members = np.flatnonzero(chips.groups == group)
-        for index in sorted(members, key=lambda i: natural_order(chips.paths[i].name))[:8]:
+        for index in sorted(members.tolist(), key=lambda i: natural_order(chips.paths[i].name))[:8]:
             title = f"{chips.classes[chips.labels[index]]}: {Part(split.parts[index]).name.lower()}"
             tiles.append((title, fit_square(chips.image(index), _SIDE, "pad")))
     caption = (
