@@ -9,8 +9,10 @@ from playwright.sync_api import sync_playwright
 from rsstudy import Study, StudyError, paths
 from rsstudy.report.notebooks import find_notebooks
 from rsstudy.report.pages import datasets, ncc_net
+from rsstudy.report.site import write_site
+from rsstudy.runs import execute
 from rsstudy.runs.experiments import BY_NOTEBOOK, ncc_ablation
-from tests.helpers import command
+from tests.helpers import command, write_classes
 
 PAGES = ["index.html", *(f"{path.stem}.html" for path in find_notebooks().values())]
 
@@ -77,6 +79,13 @@ def test_new_settings_never_show_old_results(built):
     study = Study("cpu", out=built("cpu"), settings={"epochs": 1})
     assert "36 of the 36 runs" in ncc_net.ablation(study)._repr_html_()
     assert "--data" in datasets.samples(study, "MTARSI")._repr_html_()
+
+
+def test_the_front_page_trains_nothing(data, monkeypatch):
+    write_classes(data / "MTARSI", {"a": 70, "b": 70})
+    monkeypatch.delattr(execute, "_train")
+    front = write_site(Study("cpu", data, settings={"epochs": 1}), {})
+    assert "36 of the 36 runs" in front.read_text()
 
 
 def test_the_demo_learns_well_above_chance(built):

@@ -15,9 +15,10 @@ def all_runs(study: Study, experiment: Experiment) -> list[Run]:
     runs = study.run(jobs)
     if len(runs) < len(jobs):
         dataset = jobs[0].settings.dataset
+        advice = "" if study.records_only else where_to_get(dataset)
         raise Unavailable(
-            f"{len(jobs) - len(runs)} of the {len(jobs)} runs behind this result are not stored, "
-            f"and {dataset} is needed to train them. {where_to_get(dataset)}"
+            f"{len(jobs) - len(runs)} of the {len(jobs)} runs behind this result are not stored. "
+            f"Their notebook trains them on {dataset}. {advice}"
         )
     return runs
 

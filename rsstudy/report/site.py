@@ -50,9 +50,11 @@ def write_site(study: Study, notebooks: Mapping[str, NotebookNode]) -> Path:
 
 
 def _front(study: Study) -> dict[str, object]:
-    """Findings come from real chips, so under `demo` they come from the shipped records."""
+    """Findings come from stored runs on real chips: under `demo`, from those that are shipped."""
     if study.profile is DEMO:
         study = Study(CPU.name, out=paths.SHIPPED_RESULTS, records_only=True)
+    else:
+        study = Study(study.profile.name, None, study.out, study.overrides, records_only=True)
     sections = {
         "Does NCC-Net beat its backbone?": (ncc_net.reading, ncc_net.gain_chart, ncc_net.ablation),
         "Does it help on ships?": (ncc_net.on_ships,),

@@ -80,8 +80,8 @@ def _main(profile: Profile) -> str:
 
 def _job(profile: Profile, dataset: str, backbone: str, arm: str, **changes: Any) -> Job:
     values = {
-        **profile.backbones[backbone],
         **(profile.on_aircraft if dataset == profile.aircraft else profile.on_ships),
+        **profile.backbones[backbone],
         **NCC_ARMS[arm],
         **(profile.ccam.get(backbone, {}) if NCC_ARMS[arm].get("ccam") else {}),
         **changes,
