@@ -33,6 +33,17 @@ def test_one_group_says_nothing():
     assert (only.low, only.high) == (0, 100)
 
 
+def test_classes_of_one_group_each_still_give_an_interval():
+    classes = np.arange(4).repeat(5)
+    found = estimate((classes > 0)[None], groups=classes, classes=classes)
+    assert found.low < 50 < found.mean == 75
+
+
+def test_a_perfect_score_has_the_exact_binomial_bound():
+    exact = stats.binomtest(20, 20).proportion_ci()
+    assert estimate(np.ones((3, 20)), np.arange(20)).low == pytest.approx(100 * exact.low)
+
+
 def test_intervals_cover_the_truth_under_seed_and_group_noise():
     rng, groups, covered = np.random.default_rng(0), np.arange(60).repeat(10), 0
     for _ in range(400):

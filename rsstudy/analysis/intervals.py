@@ -74,18 +74,33 @@ def estimate(
     counts = np.bincount(strata)
     weights = 1 / (len(counts) * counts[strata])
 
-    by_chip = scores.mean(axis=0)
-    residuals = by_chip - (np.bincount(strata, by_chip) / counts)[strata]
-    by_group = np.bincount(np.unique_inverse(groups)[1], weights * residuals)
-    n_groups, n_seeds = len(by_group), len(scores)
-    if n_groups > 1:
-        variances = [(np.square(by_group).sum() * n_groups / (n_groups - 1), n_groups - 1.0)]
-    else:
-        variances = [(np.inf, 1.0)]  # one group says nothing about the next
+    variances = [_between_groups(scores.mean(axis=0), groups, strata, weights)]
+    if not is_difference and (scores == scores.flat[0]).all():
+        # All right or all wrong shows no spread, so take the exact binomial bound's.
+        reach = 100 * (1 - 0.025 ** (1 / len(np.unique(groups))))
+        variances.append(((reach / stats.t.ppf(0.975, variances[0][1])) ** 2, variances[0][1]))
+    n_seeds = len(scores)
     by_seed = scores @ weights
     if n_seeds > 1:
         variances.append((by_seed.var(ddof=1) / n_seeds, n_seeds - 1.0))
     return Estimate(float(by_seed.mean()), tuple(variances), is_difference)
+
+
+def _between_groups(
+    by_chip: np.ndarray, groups: np.ndarray, strata: np.ndarray, weights: np.ndarray
+) -> _Variance:
+    groups = np.unique_inverse(groups)[1]
+    if not groups.any():
+        return np.inf, 1.0  # one group says nothing about the next
+    counts = np.bincount(strata)
+    cells = np.unique_inverse(groups * len(counts) + strata)[1]
+    rest = 1 - np.bincount(cells)[cells] / counts[strata]  # of the stratum, outside the group
+    # A large group pulls its stratum's mean towards itself, which the root undoes (CR2). A
+    # stratum's only group has just the overall mean to differ from.
+    within = (by_chip - (np.bincount(strata, by_chip) / counts)[strata]) / np.sqrt(rest.clip(1e-9))
+    residuals = np.where(rest > 0, within, by_chip - by_chip @ weights)
+    by_group = np.bincount(groups, weights * residuals)
+    return float(np.square(by_group).sum()), len(by_group) - 1.0
 
 
 def accuracy(
