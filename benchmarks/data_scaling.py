@@ -43,12 +43,14 @@ def write_crops(number: int, file: ChipFile, scratch: Path) -> None:
 def measure(root: Path) -> dict[str, float]:
     started = time.perf_counter()
     chips = load_chips(root, root.with_suffix(".cache"), numbered_runs=True)
-    make_split(chips, "grouped")
+    groups = chips.groups.max() + 1
+    make_split(chips, "published")  # the crops chain into too few groups for a grouped one
     pixels = chips.pixels(SIZE)
     seconds = time.perf_counter() - started
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
         "chips": len(chips),
+        "groups": int(groups),
         "seconds": round(seconds, 1),
         "cache_mb": pixels.nbytes // 2**20,
         "peak_memory_mb": peak // (2**20 if sys.platform == "darwin" else 2**10),

@@ -8,6 +8,7 @@ turns, and each ratio is the median over rounds, so that a noisy machine treats 
 import argparse
 import json
 import multiprocessing
+import os
 import random
 import statistics
 import tempfile
@@ -59,7 +60,7 @@ def plain_loop(settings: Settings, data: Path, _cache: Path) -> Turn:
     )
     sampler = RandomSampler(chips, num_samples=STEPS * settings.batch_size)
     loader = DataLoader(chips, settings.batch_size, sampler=sampler)
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+    device = os.environ["RSSTUDY_DEVICE"]
     model = build_model(settings, CLASSES).to(device)
     optimizer = torch.optim.AdamW(model.parameters(), settings.lr)
 
@@ -153,6 +154,7 @@ def main() -> None:
         for job in jobs
         if job.arm == experiments.BACKBONE and job.settings.seed == 0
     ]
+    os.environ["RSSTUDY_DEVICE"] = choose_hardware().device.type  # one device for all contestants
     spawn = multiprocessing.get_context("spawn")
     with ExitStack() as stack:
         pools = {

@@ -18,3 +18,10 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> StudyError:
     close = difflib.get_close_matches(name, valid, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return StudyError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(valid) or 'none'}.")
+
+
+def require_booleans(**values: object) -> None:
+    """Refuse text such as "False", which would count as true."""
+    for name, value in values.items():
+        if not isinstance(value, bool):
+            raise StudyError(f"{name} must be True or False, not {value!r}.")

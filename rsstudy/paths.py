@@ -1,6 +1,5 @@
 """Where the shipped notebooks and records are, and the default folders."""
 
-import os
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -16,7 +15,7 @@ def absolute(path: str | Path) -> Path:
 
 
 def default_data() -> Path:
-    return absolute(os.environ.get("RSSTUDY_DATA") or _project() / "data")
+    return _project() / "data"
 
 
 def default_out(profile: str) -> Path:

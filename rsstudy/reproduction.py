@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rsstudy.errors import StudyError, require_booleans
 from rsstudy.progress import progress
-from rsstudy.report.access import summary_of
+from rsstudy.report.access import summary_of, tables_folder
 from rsstudy.report.notebooks import find_notebooks, run_notebook
 from rsstudy.report.run_list import write_run_list
 from rsstudy.report.site import site_folder, write_site
@@ -35,13 +36,18 @@ def reproduce(
     skip_unreadable: bool = False,
 ) -> Reproduction:
     """Train the runs that are missing, run the notebooks and write the report."""
+    require_booleans(fresh=fresh, dry_run=dry_run)
     notebooks = find_notebooks(only)
     study = Study(profile, data, out, settings, skip_unreadable)
     site_folder(study)
     absent = [dataset for dataset in study.datasets if study.chips(dataset) is None]
+    # An empty folder asks for the stored tables; one with other folders is likely a mistake.
+    expects_data = fresh or (data and any(path.is_dir() for path in study.data.glob("[!.]*")))
+    if expects_data and len(absent) == len(study.datasets):
+        raise StudyError(f"{study.data} holds no folder named {' or '.join(absent)}.")
     jobs = study.jobs(*(experiment for number in notebooks for experiment in BY_NOTEBOOK[number]))
     if dry_run:
-        due = [job for job in jobs if fresh or not study.stored(job)]
+        due = [job for job in jobs if fresh or study.is_due(job)]
         sized = [(job.settings, summary_of(study, job.settings.dataset)) for job in due]
         seconds = estimate_seconds([(s, summary.splits[s.protocol]) for s, summary in sized])
         return Reproduction(None, absent, due, seconds)
@@ -49,6 +55,9 @@ def reproduce(
     # Training here, not in the notebooks, shows its progress and retrains a shared run only once.
     study.run(jobs, fresh)
     write_run_list(study)
+    for number in notebooks:  # a table that these settings cannot give must not stay behind
+        for table in tables_folder(study).glob(f"{number}-*"):
+            table.unlink()
     parameters = {
         "profile": profile,
         "data": str(study.data) if study.data.is_dir() else None,

@@ -35,6 +35,7 @@ def rsstudy(monkeypatch, capsys):
     ("arguments", "message"),
     [
         (["--data", "nowhere"], "nowhere does not exist"),
+        (["--profile", "cpu", "--data", "data/MTARSI"], "no folder named MTARSI or FGSC-23"),
         (["--set", "epocs=1"], "Did you mean 'epochs'"),
         (["--set", "epochs=1.5"], "epochs='1.5'"),
         (["--set", "epochs"], "KEY=VALUE"),

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
-from rsstudy import Study, StudyError, paths
+from rsstudy import Study, StudyError, paths, reproduce
 from rsstudy.report.notebooks import find_notebooks
 from rsstudy.report.pages import datasets, ncc_net
 from rsstudy.report.site import write_site
@@ -53,6 +53,8 @@ def test_a_list_of_notebooks_may_be_text(only):
 def test_a_boolean_given_as_text_is_refused():
     with pytest.raises(StudyError, match="True or False"):
         Study(skip_unreadable="False")
+    with pytest.raises(StudyError, match="True or False"):
+        reproduce(fresh="False")
 
 
 def test_committed_tables_rebuild_without_data_or_weights(built):
@@ -75,16 +77,22 @@ def test_drawn_results_say_so_and_stay_off_the_front_page(built):
     assert len(runs) == 15
 
 
-def test_new_settings_never_show_old_results(built):
-    study = Study("cpu", out=built("cpu"), settings={"epochs": 1})
+def test_new_settings_never_show_old_results(tmp_path):
+    shutil.copytree(paths.SHIPPED_RESULTS / "tables", tmp_path / "out" / "tables")
+    assert list(tmp_path.glob("out/tables/cpu/02-protocols.*"))
+    result = reproduce("cpu", only="02", out="out", settings={"epochs": 1})
+    assert {job.settings.epochs for job in result.missing} == {1}
+    assert not list(tmp_path.glob("out/tables/cpu/02-protocols.*"))
+    assert not (tmp_path / "out" / "tables" / "runs.csv").exists()
+    study = Study("cpu", out="out", settings={"epochs": 1})
     assert "36 of the 36 runs" in ncc_net.ablation(study)._repr_html_()
     assert "--data" in datasets.samples(study, "MTARSI")._repr_html_()
 
 
-def test_the_front_page_trains_nothing(data, monkeypatch):
+def test_the_front_page_follows_the_data_at_hand_and_trains_nothing(data, monkeypatch):
     write_classes(data / "MTARSI", {"a": 70, "b": 70})
     monkeypatch.delattr(execute, "_train")
-    front = write_site(Study("cpu", data, settings={"epochs": 1}), {})
+    front = write_site(Study("cpu", data), {})
     assert "36 of the 36 runs" in front.read_text()
 
 

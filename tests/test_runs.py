@@ -135,6 +135,17 @@ def test_a_killed_run_resumes_to_the_same_weights(study, data, tiny_job, monkeyp
         assert ours | {"seconds": 0} == theirs | {"seconds": 0}
 
 
+def test_an_interrupted_fresh_run_resumes(study, tiny_job, trained, monkeypatch):
+    jobs = [tiny_job(epochs=2)]
+    study.run(jobs)
+    with monkeypatch.context() as patch, pytest.raises(AttributeError):
+        patch.delattr(type(study.store), "save")
+        study.run(jobs, fresh=True)
+    study.run(jobs)
+    study.run(jobs)
+    assert len(trained) == 3
+
+
 def test_test_labels_never_reach_the_model(tmp_path, tiny_job):
     root = tmp_path / "data" / "toy"
     write_classes(root / "train", {"a": 10, "b": 10})

@@ -24,7 +24,6 @@ class Method(nn.Module):
     Devices, optimisers and logging belong to the training loop.
     """
 
-    paper: ClassVar[str]
     Options: ClassVar[type[MethodOptions]] = MethodOptions
     # Part of every run id. Raise it when the same settings come to mean another computation.
     revision: ClassVar[int] = 1

@@ -48,7 +48,6 @@ class NCCNetOptions(MethodOptions):
 
 @register("ncc_net")
 class NCCNet(Method):
-    paper = "NCC-Net, Applied Sciences 15(16), 8903, 2025"
     Options = NCCNetOptions
 
     def __init__(self, backbone: Backbone, n_classes: int, options: NCCNetOptions) -> None:

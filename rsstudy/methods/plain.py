@@ -8,8 +8,6 @@ from rsstudy.methods.base import Method, MethodOptions, register
 
 @register("plain")
 class Plain(Method):
-    paper = "The backbone's own"
-
     def __init__(self, backbone: Backbone, n_classes: int, options: MethodOptions) -> None:
         super().__init__(backbone, n_classes, options)
         self.head = nn.Linear(backbone.pooled_channels, n_classes)

@@ -1,5 +1,7 @@
 """What a page needs from a study, or the reason it cannot be had."""
 
+from pathlib import Path
+
 from rsstudy.data.splits import Protocol, Split
 from rsstudy.data.summary import DatasetSummary
 from rsstudy.report.prose import Unavailable, where_to_get
@@ -35,6 +37,10 @@ def summary_of(study: Study, dataset: str) -> DatasetSummary:
     return summary
 
 
+def tables_folder(study: Study) -> Path:
+    return study.out / "tables" / study.profile.name
+
+
 def saved(study: Study, table: Table) -> Table:
     """Write a table beside the profile's others, unless the study only reads records."""
-    return table if study.records_only else table.save(study.out / "tables" / study.profile.name)
+    return table if study.records_only else table.save(tables_folder(study))

@@ -70,6 +70,11 @@ def dataset_name(study: Study, dataset: str) -> str:
     return dataset
 
 
+def shown_changes(study: Study) -> dict[str, object]:
+    """The user's changes to the profile, but for the weights, whose path is private."""
+    return {name: value for name, value in study.overrides.items() if name != "weights"}
+
+
 def conditions(study: Study, runs: Sequence[Run]) -> str:
     """Data, profile, protocol, backbones, scale and seeds of some runs, as a sentence."""
 
@@ -78,9 +83,11 @@ def conditions(study: Study, runs: Sequence[Run]) -> str:
 
     start = listed("weights", lambda weights: "local" if ":" in weights else weights)
     epochs, seeds = listed("epochs"), listed("seed")
+    changes = {} if runs[0].record.settings["trial"] else shown_changes(study)
+    changed = "".join(f", {name}={value}" for name, value in changes.items())
     return (
         f"{listed('dataset', lambda name: dataset_name(study, name))}; "
-        f"{listed('protocol').replace(',', ' and')} split; {study.profile.name} profile; "
+        f"{listed('protocol').replace(',', ' and')} split; {study.profile.name} profile{changed}; "
         f"{listed('backbone', backbone_name)} from {start} weights; {listed('size')} px; "
         f"{epochs} epoch{'' if epochs == '1' else 's'}; seed{'s' if ',' in seeds else ''} {seeds}."
     )

@@ -32,5 +32,8 @@ def write_run_list(study: Study) -> None:
         for job in each.jobs(*experiments.ALL)
         if not job.settings.trial and (run := each.stored(job))
     ]
+    path = study.out / "tables" / "runs.csv"
     if rows:
-        write_text(study.out / "tables" / "runs.csv", Table("runs", "", rows).csv())
+        write_text(path, Table("runs", "", rows).csv())
+    else:
+        path.unlink(missing_ok=True)

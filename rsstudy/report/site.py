@@ -7,12 +7,12 @@ import jinja2
 from nbconvert import HTMLExporter
 from nbformat import NotebookNode
 from pygments.formatters import HtmlFormatter
-from traitlets.config import Config
 
 from rsstudy import paths
 from rsstudy.errors import StudyError
 from rsstudy.files import replacing, write_text
 from rsstudy.report.pages import leaks, ncc_net
+from rsstudy.report.prose import shown_changes
 from rsstudy.runs.profiles import CPU, DEMO
 from rsstudy.runs.study import Study
 
@@ -39,7 +39,7 @@ def write_site(study: Study, notebooks: Mapping[str, NotebookNode]) -> Path:
     }
     pages = {"index.html": environment.get_template("front.html").render(_front(study) | shared)}
     for name, notebook in zip(titles, notebooks.values(), strict=True):
-        content = {"current": name, "body": _body(notebook)}
+        content = {"current": name, "body": _body(notebook, study)}
         pages[name] = environment.get_template("notebook.html").render(content | shared)
 
     folder = site_folder(study)
@@ -54,7 +54,7 @@ def _front(study: Study) -> dict[str, object]:
     if study.profile is DEMO:
         study = Study(CPU.name, out=paths.SHIPPED_RESULTS, records_only=True)
     else:
-        study = Study(study.profile.name, None, study.out, study.overrides, records_only=True)
+        study = study.without_training()
     sections = {
         "Does NCC-Net beat its backbone?": (ncc_net.reading, ncc_net.gain_chart, ncc_net.ablation),
         "Does it help on ships?": (ncc_net.on_ships,),
@@ -74,13 +74,11 @@ def _title(notebook: NotebookNode) -> str:
     return heading.splitlines()[0].lstrip("# ")
 
 
-def _body(notebook: NotebookNode) -> str:
-    config = Config()
-    # The injected parameters hold the paths of the machine that built the report.
-    config.TagRemovePreprocessor.remove_cell_tags = {"injected-parameters"}
-    config.TagRemovePreprocessor.enabled = True
+def _body(notebook: NotebookNode, study: Study) -> str:
+    for cell in notebook.cells:
+        if "injected-parameters" in cell.metadata.get("tags", []):  # without this machine's paths
+            cell.source = f"profile = {study.profile.name!r}\nsettings = {shown_changes(study)!r}"
     exporter = HTMLExporter(
-        config=config,
         template_name="classic",
         template_file=str(_TEMPLATES / "cells.html.j2"),
         exclude_anchor_links=True,

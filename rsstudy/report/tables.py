@@ -41,13 +41,14 @@ class Table:
 
     def csv(self) -> str:
         """Numbers stay numbers, and an estimate becomes three columns."""
+        estimated = {key for row in self.rows for key in row if isinstance(row[key], Estimate)}
         records = []
         for row in self.rows:
             record: dict[str, Any] = {}
             for column, value in row.items():
-                if isinstance(value, Estimate):
-                    ends = {"": value.mean, " low": value.low, " high": value.high}
-                    record |= {column + end: number for end, number in ends.items()}
+                if column in estimated:
+                    ends = {column: "mean", f"{column} low": "low", f"{column} high": "high"}
+                    record |= {key: value and getattr(value, end) for key, end in ends.items()}
                 else:
                     record[column] = value
             records.append({_for_spreadsheet(k): _for_spreadsheet(v) for k, v in record.items()})

@@ -24,12 +24,13 @@ def execute(job: Job, split: Split, store: Store, profile: str, fresh: bool = Fa
     """Reuse the job's run, resume it or train it. `fresh` replaces it once the new one is done."""
     run_id = job.run_id(split.digest)
     with store.claim(run_id):
+        checkpoint = store.checkpoint_path(run_id)
         if fresh:
-            store.checkpoint_path(run_id).unlink(missing_ok=True)
-        elif run := store.find(run_id):
+            checkpoint.unlink(missing_ok=True)
+        elif not checkpoint.exists() and (run := store.find(run_id)):
             return run
         run = _train(job, split, store, profile, run_id)
-        store.checkpoint_path(run_id).unlink()
+        checkpoint.unlink()
         return run
 
 

@@ -1,6 +1,8 @@
 """A profile, the datasets at hand and a store: what every notebook starts from."""
 
+import copy
 import dataclasses
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, get_args
@@ -10,7 +12,7 @@ from rsstudy.data.catalog import SOURCES, open_dataset
 from rsstudy.data.chips import ChipSet
 from rsstudy.data.splits import Protocol, Split, make_split
 from rsstudy.data.summary import DatasetSummary, summarise
-from rsstudy.errors import StudyError
+from rsstudy.errors import StudyError, require_booleans
 from rsstudy.methods.weights import PRETRAINED, RANDOM
 from rsstudy.progress import progress
 from rsstudy.runs import overrides
@@ -41,14 +43,14 @@ class Study:
         records_only: bool = False,
     ) -> None:
         self.profile = profile_named(profile)
+        data = None if records_only else data or os.environ.get("RSSTUDY_DATA")
         self.data = paths.absolute(data) if data else paths.default_data()
         if data and not self.data.is_dir():
             raise StudyError(f"The data folder {self.data} does not exist.")
         self.out = paths.absolute(out) if out else paths.default_out(profile)
         self.store = Store(self.out, paths.SHIPPED_RESULTS)
         self.overrides = _read_overrides(settings)
-        if not isinstance(skip_unreadable, bool):
-            raise StudyError(f"skip_unreadable must be True or False, not {skip_unreadable!r}.")
+        require_booleans(skip_unreadable=skip_unreadable)
         self.skip_unreadable = skip_unreadable
         self.records_only = records_only
         self._splits: dict[str, dict[Protocol, Split]] = {}
@@ -85,6 +87,19 @@ class Study:
             return None
         return dataclasses.replace(run, record=run.record.model_copy(update={"arm": job.arm}))
 
+    def is_due(self, job: Job) -> bool:
+        """True if the job has no stored run, or its retraining was interrupted."""
+        run = self.stored(job)
+        return run is None or self.store.checkpoint_path(run.record.run_id).exists()
+
+    def without_training(self) -> "Study":
+        """This study with the same copies of its datasets, but showing stored runs only."""
+        view = copy.copy(self)
+        view._summaries = {dataset: self.summary(dataset) for dataset in self.datasets}
+        view._splits = {dataset: {} for dataset in self.datasets}
+        view.records_only = True
+        return view
+
     def run(self, jobs: Iterable[Job] | Experiment, fresh: bool = False) -> list[Run]:
         """Train what is missing and return the runs. Jobs without data or a record are left out."""
         jobs = self.jobs(jobs) if callable(jobs) else list(jobs)
@@ -92,7 +107,7 @@ class Study:
             (job, split)
             for job in jobs
             if (split := self.split(job.settings.dataset, job.settings.protocol))
-            and (fresh or not self.stored(job))
+            and (fresh or self.is_due(job))
         ]
         # A job that cannot start must fail now, not after hours of others.
         for settings in {

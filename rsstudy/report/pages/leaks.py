@@ -26,7 +26,9 @@ def leak_counts(study: Study) -> Table:
             "Near-copy pairs": summary.copy_pairs,
             "With two labels": summary.conflicting_pairs,
             "Groups": summary.groups,
-            "Protocol": protocol,
+            "Largest": summary.largest_group,
+            "Protocol": f"{protocol} (official)" if summary.official_split else protocol,
+            "Test groups": split.test_groups,
             "Test chips": sum(split.test),
             "Copied": split.copied,
             "Leaked": split.leaked,
@@ -62,10 +64,12 @@ def leaked_pairs(study: Study, dataset: str) -> Picture | Reading:
 
 
 @or_notice
-def numbered_runs(study: Study) -> Picture:
+def numbered_runs(study: Study) -> Picture | Reading:
     split = split_of(study, study.profile.aircraft, "published")
     chips, tiles = split.chips, []
     large = np.flatnonzero(np.bincount(chips.groups) >= 8)
+    if not len(large):
+        return Reading([f"{chips.name} has no long runs of numbered files."])
     for group in np.random.default_rng(0).permutation(large)[:4]:
         members = np.flatnonzero(chips.groups == group)
         for index in sorted(members.tolist(), key=lambda i: natural_order(chips.paths[i].name))[:8]:

@@ -32,7 +32,7 @@ _QUOTED = (
     "The paper's figures are quoted from its Table 2 for MTARSI2, with ResNet-101 as its ResNet: "
     "other data at another scale."
 )
-_COST_FORMATS = {"Params (M)": ".2f", "GFLOPs": ".3f"}
+_FORMATS = {"Rate": "g", "Params (M)": ".2f", "GFLOPs": ".3f"}
 
 
 @or_notice
@@ -67,9 +67,10 @@ def ablation(study: Study) -> Table:
     ]
     caption = (
         f"Test accuracy in percent, and the paired top-1 gain over the backbone in points. "
+        "Rate is the learning rate, which the CCAM arms set apart from the others. "
         f"{conditions(study, runs)} {interval_note(runs)} {_QUOTED}"
     )
-    return saved(study, Table("03-ablation", caption, rows, _COST_FORMATS))
+    return saved(study, Table("03-ablation", caption, rows, _FORMATS))
 
 
 @or_notice
@@ -160,7 +161,7 @@ def paper_scale_cost(study: Study) -> Table:
         "is one multiply-add of a convolution or matrix product. The paper's figures are quoted "
         "from its Table 2."
     )
-    formats = _COST_FORMATS | {"With ImageNet head (M)": ".2f", "Paper GFLOPs": ".2f"}
+    formats = _FORMATS | {"With ImageNet head (M)": ".2f", "Paper GFLOPs": ".2f"}
     return saved(study, Table("03-paper-scale-cost", caption, rows, formats))
 
 
@@ -175,7 +176,7 @@ def on_ships(study: Study) -> Table:
         f"Accuracy on the official test part in percent, and the paired top-1 gain in points. "
         f"{conditions(study, runs)} {interval_note(runs)} The paper did not test ships."
     )
-    return saved(study, Table("03-ships", caption, rows, _COST_FORMATS))
+    return saved(study, Table("03-ships", caption, rows, _FORMATS))
 
 
 @or_notice
@@ -201,8 +202,8 @@ def reading(study: Study) -> Reading:
     if study.profile is not PAPER:
         settings = runs[0].record.settings
         paragraphs.append(
-            f"These runs have {settings['epochs']} epochs at {settings['size']} px, which favours "
-            "whatever learns fastest. They neither confirm nor refute a gain at the paper's scale."
+            f"These runs have {settings['epochs']} epochs on small inputs, which favours whatever "
+            "learns fastest. They neither confirm nor refute a gain at the paper's scale."
         )
     return Reading(paragraphs)
 
@@ -214,6 +215,7 @@ def _arm_row(runs: Sequence[Run], arm: str) -> dict[str, object]:
     return {
         "Backbone": backbone_name(record.settings["backbone"]),
         "Arm": arm,
+        "Rate": record.settings["lr"],
         "Params (M)": cost.parameters / 1e6,
         "GFLOPs": cost.multiply_adds / 1e9,
         "Top-1": accuracy(own),
