@@ -23,7 +23,7 @@ from rsstudy.data.splits import make_split
 from rsstudy.files import write_text
 
 TIMES = 10
-SIZE = 128
+SIZE = 64
 
 
 def write_crops(number: int, file: ChipFile, scratch: Path) -> None:

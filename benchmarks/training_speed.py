@@ -11,7 +11,6 @@ import multiprocessing
 import os
 import random
 import statistics
-import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -35,7 +34,7 @@ from rsstudy.training.loop import Examples, Trainer
 from rsstudy.training.model import build_model
 from rsstudy.training.settings import Settings
 
-STEPS = 4  # in one turn
+STEPS = 2  # in one turn
 CLASSES = 23
 Turn = Callable[[], None]
 _turn: Turn
@@ -45,7 +44,7 @@ def quarter_turn(image: Image.Image) -> Image.Image:
     return image.transpose(Image.Transpose.ROTATE_90) if random.random() < 0.5 else image
 
 
-def plain_loop(settings: Settings, data: Path, _cache: Path) -> Turn:
+def plain_loop(settings: Settings, data: Path) -> Turn:
     root, size = data / settings.dataset, (settings.size, settings.size)
     steps = [
         partial(ImageOps.pad, size=size) if settings.fit == "pad" else transforms.Resize(size),
@@ -75,8 +74,8 @@ def plain_loop(settings: Settings, data: Path, _cache: Path) -> Turn:
     return turn
 
 
-def our_loop(settings: Settings, data: Path, cache: Path) -> Turn:
-    chips = Study("cpu", data, cache).chips(settings.dataset)
+def our_loop(settings: Settings, data: Path) -> Turn:
+    chips = Study("cpu", data).chips(settings.dataset)
     pixels = chips.pixels(settings.size, settings.fit)
     trainer = Trainer(build_model(settings, CLASSES), settings, choose_hardware())
 
@@ -87,7 +86,7 @@ def our_loop(settings: Settings, data: Path, cache: Path) -> Turn:
     return turn
 
 
-def bare_model(settings: Settings, _data: Path, _cache: Path) -> Turn:
+def bare_model(settings: Settings, _data: Path) -> Turn:
     """Our model, precision and optimiser on one resident batch: the most that a loop could do."""
     hardware = choose_hardware()
     trainer = Trainer(build_model(settings, CLASSES), settings, hardware)
@@ -126,11 +125,9 @@ def compare(
     data: Path,
     rounds: int,
 ) -> dict[str, object]:
-    with tempfile.TemporaryDirectory() as cache:
-        ready = [p.submit(prepare, each, settings, data, Path(cache)) for each, p in pools.items()]
-        for future in ready:
-            future.result()
-        turns = [[p.submit(timed_turn).result() for p in pools.values()] for _ in range(rounds)]
+    for future in [pool.submit(prepare, each, settings, data) for each, pool in pools.items()]:
+        future.result()
+    turns = [[pool.submit(timed_turn).result() for pool in pools.values()] for _ in range(rounds)]
     plain, ours, bare = STEPS * settings.batch_size / np.array(turns).T
     rates = {"plain_loop": plain, "our_loop": ours, "bare_model": bare}
     ratios = {"against_plain_loop": ours / plain, "against_bare_model": ours / bare}

@@ -69,7 +69,7 @@ def test_another_copy_of_a_dataset_does_not_hide_the_records(data, tiny_job):
     mine = Study("cpu", data)
     mine.run([tiny_job(dataset="MTARSI", batch_size=32)])
     assert not any(map(mine.stored, mine.jobs(experiments.ncc_ablation)))
-    assert len(Study("cpu", records_only=True).run(experiments.ncc_ablation)) == 36
+    assert all(map(Study("cpu", records_only=True).stored, JOBS))
 
 
 def test_the_real_datasets_give_the_committed_splits(committed, real_data):

@@ -85,7 +85,7 @@ def test_new_settings_never_show_old_results(tmp_path):
     assert not list(tmp_path.glob("out/tables/cpu/02-protocols.*"))
     assert not (tmp_path / "out" / "tables" / "runs.csv").exists()
     study = Study("cpu", out="out", settings={"epochs": 1})
-    assert "36 of the 36 runs" in ncc_net.ablation(study)._repr_html_()
+    assert "runs behind this result are not stored" in ncc_net.ablation(study)._repr_html_()
     assert "--data" in datasets.samples(study, "MTARSI")._repr_html_()
 
 
@@ -93,7 +93,7 @@ def test_the_front_page_follows_the_data_at_hand_and_trains_nothing(data, monkey
     write_classes(data / "MTARSI", {"a": 70, "b": 70})
     monkeypatch.delattr(execute, "_train")
     front = write_site(Study("cpu", data), {})
-    assert "36 of the 36 runs" in front.read_text()
+    assert "runs behind this result are not stored" in front.read_text()
 
 
 def test_the_demo_learns_well_above_chance(built):

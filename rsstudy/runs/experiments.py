@@ -24,7 +24,7 @@ def both_protocols(profile: Profile) -> list[Job]:
     return [
         _job(profile, profile.aircraft, _main(profile), BACKBONE, protocol=protocol, seed=seed)
         for protocol in ("published", "grouped")
-        for seed in profile.ablation_seeds
+        for seed in profile.comparison_seeds
     ]
 
 
