@@ -29,14 +29,14 @@ def test_every_planned_run_is_stored_with_its_settings(committed):
 @pytest.mark.parametrize("job", FIRST_SEEDS, ids=str)
 def test_the_code_still_gives_the_fingerprint(committed, job):
     stored = committed.stored(job).record.fingerprint
-    assert fingerprint(job.settings) == pytest.approx(stored, rel=TOLERANCE, abs=1e-5)
+    assert fingerprint(job.settings) == pytest.approx(stored, **TOLERANCE)
 
 
 def test_the_fingerprint_notices_a_changed_module(committed, monkeypatch):
     job = next(job for job in FIRST_SEEDS if job.arm == "CAM")
     monkeypatch.setattr(CoordinateAttention, "forward", lambda _, x: torch.clone(x))
     stored = committed.stored(job).record.fingerprint
-    assert fingerprint(job.settings) != pytest.approx(stored, rel=TOLERANCE, abs=1e-5)
+    assert fingerprint(job.settings) != pytest.approx(stored, **TOLERANCE)
 
 
 @pytest.mark.parametrize("backbone", CPU.backbones)

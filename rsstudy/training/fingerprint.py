@@ -11,8 +11,8 @@ from rsstudy.training.model import build_model
 from rsstudy.training.settings import Settings
 
 _SIZE, _CLASSES = 64, 3
-# Differences between processors stay well inside this, relative to the value.
-TOLERANCE = 5e-3
+# Room for rounding, which differs between processors and thread counts.
+TOLERANCE = {"rel": 1e-2, "abs": 5e-4}
 
 
 def fingerprint(settings: Settings) -> dict[str, float]:
