@@ -6,12 +6,11 @@ import torch
 
 from rsstudy import Study, paths
 from rsstudy.nn import CoordinateAttention
-from rsstudy.report.ships import arms_of
 from rsstudy.runs import ncc_experiments, plan, recipes, search
 from rsstudy.runs import ship_experiments as ships
 from rsstudy.runs.job import BACKBONE
 from rsstudy.runs.profiles import CPU
-from rsstudy.runs.record import Run, select
+from rsstudy.runs.record import Run, arms_of, select
 from rsstudy.training.fingerprint import TOLERANCE, fingerprint
 from tests.helpers import write_classes
 

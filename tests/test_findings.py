@@ -15,6 +15,7 @@ from rsstudy.analysis.claims import Outcome, deciding, under_limit
 from rsstudy.analysis.intervals import Estimate
 from rsstudy.report.anchors import anchor_of
 from rsstudy.report.claims import CLAIMS
+from rsstudy.report.claims.judging import gather
 from rsstudy.report.notebooks import find_notebooks
 from rsstudy.report.pages import findings
 from rsstudy.report.pages.counterparts import COUNTERPARTS
@@ -25,7 +26,7 @@ ROOT = Path(__file__).parents[1]
 
 @pytest.fixture(scope="module")
 def found(committed):
-    return findings.gather(committed)
+    return gather(committed)
 
 
 def about(mean):

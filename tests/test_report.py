@@ -5,6 +5,7 @@ import nbformat
 import pytest
 
 from rsstudy import Study, StudyError, paths, reproduce
+from rsstudy.report.claims.judging import gather
 from rsstudy.report.notebooks import find_notebooks, notebook_runner
 from rsstudy.report.pages import datasets, findings, ncc_net
 from rsstudy.runs import execute
@@ -91,7 +92,7 @@ def test_new_settings_never_show_old_results(tmp_path):
 def test_the_front_page_follows_the_data_at_hand_and_trains_nothing(data, monkeypatch):
     write_classes(data / "MTARSI", {"a": 70, "b": 70})
     monkeypatch.delattr(execute, "_train")
-    found = findings.gather(Study("cpu", data))
+    found = gather(Study("cpu", data))
     main = findings.claims(found, "NCC-Net").rows[0]
     assert main["Verdict"] == "not testable here"
     assert "runs behind this result are not stored" in main["Rests on"]

@@ -61,7 +61,7 @@ class _Reader(nn.Module):
         self.placements: list[_Placement] = [partial(model.on_chips, chips=chips)]
         self.views, self.shape = chips, tuple(chips.shape[2:])
         if isinstance(model, Aligned):
-            self.views, self.shape = model.views(chips)[:, :3], model.shape()
+            self.views, self.shape = model.views(chips), model.shape()
         elif isinstance(model, ThreeLevel):
             self.views = model.views(chips)
             self.branches += cast(list[Backbone], list(model.other_branches))
@@ -73,9 +73,7 @@ class _Reader(nn.Module):
             raise NoHeatMap("it reads other pictures than the chip itself")
 
     def forward(self, views: Tensor) -> Tensor:
-        if isinstance(self.model, Aligned):
-            return self.model.classify_once(views)
-        return self.model.classify(views)
+        return self.model.classify_once(views)
 
 
 class _PlacedGradCAM(GradCAM):

@@ -12,7 +12,6 @@ from rsstudy.analysis.shortcuts import TREES, border
 from rsstudy.data.images import fit_square
 from rsstudy.data.splits import Split
 from rsstudy.methods import Method
-from rsstudy.methods.aligned import Aligned
 from rsstudy.training.augment import as_input
 from rsstudy.training.device import choose_hardware
 from rsstudy.training.model import place
@@ -54,11 +53,7 @@ class Probe:
         model = self._model
         views = model.views(as_input(torch.from_numpy(squares).to(self._hardware.device)))
         with self._hardware.autocast():
-            logits = (
-                model.classify_once(views[:, :3])
-                if isinstance(model, Aligned) and not self._flips
-                else model.classify(views)
-            )
+            logits = model.classify(views) if self._flips else model.classify_once(views)
         return logits.float().cpu().numpy()
 
 

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from rsstudy.methods.backbone import Backbone
 from rsstudy.methods.base import Criterion, Method, MethodOptions, register
 from rsstudy.methods.heads import Head, HeadName, make_head
-from rsstudy.methods.presets import PRESETS, Preset
+from rsstudy.methods.presets import ALIGNED, PRESETS, Preset
 from rsstudy.nn import NACAM, SelfCalibratedConv2d, axes
 from rsstudy.nn.jitter import jitter, mix
 
@@ -48,7 +48,7 @@ class AlignedOptions(MethodOptions):
         return self.teacher and {**PRESETS[self.teacher], "axis": self.axis, "seed": 0}
 
 
-@register("aligned")
+@register(ALIGNED)
 class Aligned(Method):
     Options = AlignedOptions
     title = "Aligned view"
@@ -104,7 +104,7 @@ class Aligned(Method):
         # Flips multiply the cost, so only the last epoch's validation gets them.
         finished = self.clock.step + 1 == self.clock.steps
         flips = _FLIPS[: self.options.flips if finished else 1]
-        first = self.classify_once(views[:, :3])
+        first = self.classify_once(views)
         if len(flips) == len(self._frames) == 1:
             return first
         unsure = first.softmax(dim=1).amax(dim=1) <= self.options.sure_above
@@ -119,8 +119,8 @@ class Aligned(Method):
         averaged = first.index_put((rows,), total / (1 + len(others)))
         return torch.where(unsure[:, None], averaged, first)
 
-    def classify_once(self, view: Tensor) -> Tensor:
-        features = self.backbone(_resized(view, self.shape()))
+    def classify_once(self, views: Tensor) -> Tensor:
+        features = self.backbone(_resized(views[:, :3], self.shape()))
         logits = [cast(Head, head).logits(features) for head in self.heads.values()]
         return torch.stack(logits).mean(dim=0)
 
@@ -128,7 +128,7 @@ class Aligned(Method):
     def start(self, views: Tensor) -> None:
         if self.options.calibrated:
             with self.backbone.taking_new_statistics():
-                self.classify_once(views[:, :3])
+                self.classify_once(views)
 
     def losses(self, views: Tensor, labels: Tensor) -> dict[str, Tensor]:
         options, view = self.options, views[:, :3]

@@ -77,6 +77,10 @@ class Method(nn.Module):
     def classify(self, views: Tensor) -> Tensor:
         return self(views)
 
+    def classify_once(self, views: Tensor) -> Tensor:
+        """As `classify`, but without any averaging over flips or other views."""
+        return self.classify(views)
+
     def start(self, views: Tensor) -> None:
         """Called with a run's first batch, before its first step."""
 

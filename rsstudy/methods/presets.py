@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 Preset = Literal["fast", "default", "best"]
 
-_SHARED = {"method": "aligned", "size": 256, "fit": "pad", "stride": 32, "stages": 3}
+ALIGNED = "aligned"  # the method of all presets
+_SHARED = {"method": ALIGNED, "size": 256, "fit": "pad", "stride": 32, "stages": 3}
 _SHARED |= {"flips": 4, "sure_above": 0.8, "keep": "last"}
 _RESNET = {"backbone": "resnet18.tv_in1k", "frozen_stages": 1, "lr": 1.5e-3, "head_scale": 3}
 _CONVNEXT = {"backbone": "convnext_tiny.fb_in22k", "frozen_stages": 2, "lr": 6e-4, "head_scale": 10}
@@ -18,9 +19,14 @@ _TUNED_ON = 2932  # training chips
 _MOST_EPOCHS = 30
 
 
+def epochs_for(chips: int, seen: int, fewest: int) -> int:
+    """As many as show a model about `seen` chips."""
+    return min(max(round(seen / chips), fewest), _MOST_EPOCHS)
+
+
 def preset_epochs(preset: Preset, chips: int) -> int:
     """As many as keep the preset's training time on this many chips."""
-    return min(max(round(PRESETS[preset]["epochs"] * _TUNED_ON / chips), 1), _MOST_EPOCHS)
+    return epochs_for(chips, PRESETS[preset]["epochs"] * _TUNED_ON, fewest=1)
 
 
 def along(axis: str) -> dict[str, str]:

@@ -19,7 +19,7 @@ from rsstudy.report.prose import Reading, conditions, footing, or_notice
 from rsstudy.report.tables import Table
 from rsstudy.runs.plan import Experiment
 from rsstudy.runs.profiles import PAPER, PROFILES
-from rsstudy.runs.record import Run, select
+from rsstudy.runs.record import Run, arms_of
 from rsstudy.runs.study import Study
 from rsstudy.training.settings import make_settings
 
@@ -62,10 +62,6 @@ _FORMATS = {
     "GFLOPs": ".2f",
     "ms per chip": ".1f",
 }
-
-
-def arms_of(runs: Sequence[Run]) -> dict[str, list[Run]]:
-    return {arm: select(runs, arm=arm) for arm in dict.fromkeys(run.record.arm for run in runs)}
 
 
 def scores(runs: Sequence[Run]) -> dict[str, Any]:

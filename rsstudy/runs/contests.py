@@ -8,6 +8,7 @@ from rsstudy.data.catalog import source_of
 from rsstudy.methods.baselines import BASELINES
 from rsstudy.methods.catalog import describe, implied_settings, method_named
 from rsstudy.methods.networks import NETWORKS, readable_size
+from rsstudy.methods.presets import ALIGNED
 from rsstudy.runs.job import BACKBONE, Job, Search
 from rsstudy.runs.profiles import CPU, DEMO, PAPER, RESNET_18, RESNET_50, Profile, Values
 from rsstudy.runs.ship_experiments import PAPER_BETA
@@ -33,7 +34,7 @@ class Rules:
 
 # Options that scale a method down to small maps. They were set beforehand, not searched.
 SMALL_OPTIONS: dict[str, Values] = {
-    "aligned": {"size": 256, "fit": "pad", "head_scale": 3},  # its views have 64 px squared
+    ALIGNED: {"size": 256, "fit": "pad", "head_scale": 3},  # its views have 64 px squared
     "dcl": {"grid": 4, "reach": 1},
     "ffvt": {"tokens": 4},
     "herbs": {"width": 128},
@@ -107,7 +108,7 @@ def entry(name: str, dataset: str, rules: Rules, seed: int = 0) -> Job:
     # A change to the shared ResNet's shape would make another network of the others, or fail.
     pinned = {"stages", "stride"} if own_network else set()
     pinned |= {"frozen_stages"} if is_vit else set()
-    pinned |= {"size", "fit"} if name == "aligned" else set()
+    pinned |= {"size", "fit"} if name == ALIGNED else set()
     settings = make_settings(**values | {"dataset": dataset, "seed": seed})
     return Job(arm_of(name, dataset), settings, frozenset(pinned), rules.search, own_network)
 

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from rsstudy.data.splits import Split
-from rsstudy.runs.fitting import fit, supervision
+from rsstudy.runs.fitting import fit
 from rsstudy.runs.job import Job
 from rsstudy.runs.record import Predictions, Record, Run
 from rsstudy.runs.store import Store
@@ -34,7 +34,7 @@ def execute(job: Job, split: Split, store: Store, profile: str, fresh: bool = Fa
 def _train(job: Job, split: Split, store: Store, profile: str, run_id: str) -> Run:
     settings, chips = job.settings, split.chips
     computation = fingerprint(settings)
-    trainer, train = fit(job, split, store, store.checkpoint_path(run_id))
+    trainer, train, validation = fit(job, split, store, store.checkpoint_path(run_id))
 
     best = trainer.kept_epoch()
     metrics = {"validation_oa": best["validation_oa"]}
@@ -51,7 +51,7 @@ def _train(job: Job, split: Split, store: Store, profile: str, run_id: str) -> R
         split_digest=split.digest,
         split_sizes={
             "train": len(train.rows),
-            "validation": len(supervision(settings, split)[1].rows),
+            "validation": len(validation.rows),
             "test": len(split.test),
         },
         classes=list(chips.classes),

@@ -27,7 +27,9 @@ from rsstudy.training.settings import Settings
 from rsstudy.training.views import views_of
 
 
-def fit(job: Job, split: Split, store: Store, checkpoint: Path) -> tuple[Trainer, Examples]:
+def fit(
+    job: Job, split: Split, store: Store, checkpoint: Path
+) -> tuple[Trainer, Examples, Examples]:
     """Train or resume, and save the weights. The caller holds the run's claim."""
     settings, chips = job.settings, split.chips
     run_id = job.run_id(split.digest)
@@ -48,7 +50,7 @@ def fit(job: Job, split: Split, store: Store, checkpoint: Path) -> tuple[Trainer
         weights = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
         with replacing(store.weights_path(run_id)) as scratch:
             save_file(weights, scratch)
-    return trainer, train
+    return trainer, train, validation
 
 
 def supervision(settings: Settings, split: Split) -> tuple[Labelled, Labelled]:

@@ -119,6 +119,10 @@ def select(runs: Sequence[Run], **wanted: Any) -> list[Run]:
     return [run for run in runs if wanted.items() <= run.values.items()]
 
 
+def arms_of(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    return {arm: select(runs, arm=arm) for arm in dict.fromkeys(run.record.arm for run in runs)}
+
+
 _Stored = TypeVar("_Stored", bound=BaseModel)
 
 

@@ -2,13 +2,14 @@
 
 from itertools import islice
 
+from rsstudy.methods.presets import ALIGNED
 from rsstudy.runs.job import Job
 from rsstudy.runs.profiles import DEMO, Profile, Values
 from rsstudy.runs.recipes import SMALLER_IN_DEMO
 from rsstudy.training.settings import make_settings
 
 START = "the starting point"
-_START = {"method": "aligned", "size": 256, "trial": True}
+_START = {"method": ALIGNED, "size": 256, "trial": True}
 _START |= {"stages": 3, "frozen_stages": 1, "epochs": 3, "lr": 1.5e-3, "head_scale": 3}
 _PRETRAINED = {"epochs": 2, "head_scale": 10}
 _DINO = _PRETRAINED | {"backbone": "vit_small_patch14_dinov2.lvd142m", "side": 84, "lr": 1.5e-4}

@@ -12,7 +12,7 @@ from rsstudy.data.splits import Split
 from rsstudy.errors import StudyError, require_booleans, unknown
 from rsstudy.files import replacing, write_text
 from rsstudy.methods import method_named, method_names
-from rsstudy.methods.presets import along
+from rsstudy.methods.presets import ALIGNED, along, epochs_for
 from rsstudy.report import leaderboard
 from rsstudy.report.board import Board
 from rsstudy.report.figures import Picture
@@ -25,7 +25,7 @@ from rsstudy.runs.profiles import CPU
 from rsstudy.runs.study import Study
 from rsstudy.training.model import check_model
 from rsstudy.workflow.axis_choice import choose_axis
-from rsstudy.workflow.recipe import ALIGNED, Changes, dataset_name, epochs_for, read_changes
+from rsstudy.workflow.recipe import Changes, dataset_name, read_changes
 from rsstudy.workflow.targets import check_folder_target
 from rsstudy.workflow.train import open_chips
 

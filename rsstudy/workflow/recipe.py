@@ -9,7 +9,7 @@ import timm
 
 from rsstudy.data.splits import Split
 from rsstudy.errors import StudyError, unknown
-from rsstudy.methods.presets import PRESETS, Preset, along, preset_epochs
+from rsstudy.methods.presets import ALIGNED, PRESETS, Preset, along, epochs_for, preset_epochs
 from rsstudy.methods.weights import PRETRAINED, RANDOM
 from rsstudy.training.augment import topped_up_counts
 from rsstudy.training.model import check_model
@@ -18,14 +18,12 @@ from rsstudy.workflow.axis_choice import choose_axis
 
 Changes = Mapping[str, Any] | str | None
 
-ALIGNED = "aligned"
-
 _FLOOR = 60
 _SHARED: dict[str, Any] = {"size": 128, "fit": "stretch", "epochs": 7, "class_floor": _FLOOR}
 _BY_METHOD: dict[str, dict[str, Any]] = {"ncc_net": {"feature_scale": 25}}  # as tuned for `cpu`
 # Two cores train the plain ResNet-18 on this many chips in about eight minutes.
 _CHIPS_SEEN = 21_000
-_FEWEST_EPOCHS, _MOST_EPOCHS = 5, 30
+_FEWEST_EPOCHS = 5
 _MOST_GROWTH = 1.5  # of an epoch, through the class floor
 _NOT_SETTABLE = {
     "dataset": "It is the name of the chips' folder.",
@@ -61,10 +59,6 @@ def default_settings(
 def dataset_name(name: str) -> str:
     """A folder's or a file's name, as the setting `dataset` accepts it."""
     return name.lstrip(".").replace("\\", "_") or "chips"
-
-
-def epochs_for(chips: int, seen: int, fewest: int) -> int:
-    return min(max(round(seen / chips), fewest), _MOST_EPOCHS)
 
 
 def read_changes(changes: Changes) -> dict[str, Any]:

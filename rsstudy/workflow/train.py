@@ -21,6 +21,7 @@ from rsstudy.data.splits import Split, make_split
 from rsstudy.errors import require_booleans
 from rsstudy.files import replacing, write_text
 from rsstudy.methods import Method
+from rsstudy.methods.presets import ALIGNED
 from rsstudy.progress import progress
 from rsstudy.report.single_page import single_page
 from rsstudy.report.tables import Table
@@ -31,7 +32,7 @@ from rsstudy.training.model import check_model, place
 from rsstudy.training.settings import Settings
 from rsstudy.workflow.held_out import HeldOut
 from rsstudy.workflow.recent_runs import run_in_cache
-from rsstudy.workflow.recipe import ALIGNED, Changes, default_settings
+from rsstudy.workflow.recipe import Changes, default_settings
 from rsstudy.workflow.saved_model import CARD, WEIGHTS, Card, Preprocessing, SavedModel, logits_of
 from rsstudy.workflow.targets import check_folder_target
 

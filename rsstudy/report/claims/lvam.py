@@ -21,10 +21,10 @@ from rsstudy.report.claims.evidence import (
 )
 from rsstudy.report.pages import baselines, lvam
 from rsstudy.report.prose import conditions, footing
-from rsstudy.report.ships import arms_of
 from rsstudy.report.tables import Table
 from rsstudy.runs import ship_experiments as ships
 from rsstudy.runs.job import BACKBONE
+from rsstudy.runs.record import arms_of
 from rsstudy.runs.study import Study
 
 _FIXED = 90  # a channel that peaks in one cell more often than this follows no part

@@ -22,10 +22,10 @@ from rsstudy.report.claims.evidence import (
 )
 from rsstudy.report.pages import baselines, imbalance, locator, three_level
 from rsstudy.report.prose import footing
-from rsstudy.report.ships import arms_of
 from rsstudy.report.tables import Table
 from rsstudy.runs import ship_experiments as ships
 from rsstudy.runs.job import BACKBONE
+from rsstudy.runs.record import arms_of
 from rsstudy.runs.study import Study
 
 _BY_BETA, _ON_FGSCR = published.THREE_LEVEL_BY_BETA, published.THREE_LEVEL_ON["FGSCR-42"]

@@ -30,11 +30,10 @@ from rsstudy.report.prose import (
     network_name,
     or_notice,
 )
-from rsstudy.report.ships import arms_of
 from rsstudy.report.tables import Table
 from rsstudy.runs import ncc_experiments, plan, recipes, search
 from rsstudy.runs.job import Job
-from rsstudy.runs.record import Run
+from rsstudy.runs.record import Run, arms_of
 from rsstudy.runs.study import Study
 from rsstudy.training.loop import best_epoch
 

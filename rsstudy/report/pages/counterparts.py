@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from rsstudy import paths
 from rsstudy.report.anchors import anchor_of
-from rsstudy.report.pages.findings import Findings
+from rsstudy.report.claims.judging import Findings
 from rsstudy.report.tables import Link, Table
 
 

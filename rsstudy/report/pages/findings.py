@@ -1,79 +1,38 @@
-"""Notebook 00: a verdict on each claim of the three papers."""
+"""Notebook 00: the verdicts on the claims, as a reading, a chart and tables."""
 
 import html
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 
-from rsstudy import paths
 from rsstudy.analysis.claims import (
     CONTRADICTED,
     NOT_TESTABLE,
     SUPPORTED,
     UNRESOLVED,
-    Outcome,
-    deciding,
 )
-from rsstudy.report.access import tables_folder
 from rsstudy.report.claims import CLAIMS
-from rsstudy.report.claims.evidence import KEPT, PER_CLASS, TOP_1, Claim, Evidence, Source
+from rsstudy.report.claims.evidence import KEPT, PER_CLASS, TOP_1, Claim
+from rsstudy.report.claims.judging import Finding, Findings, gather, is_small
 from rsstudy.report.figures import COLOURS, Picture, picture
 from rsstudy.report.prose import (
     Reading,
-    Unavailable,
     backbone_name,
     listed_for,
     seed_count,
-    shown_changes,
 )
 from rsstudy.report.tables import Link, Table
-from rsstudy.runs.profiles import CPU, DEMO, PAPER
+from rsstudy.runs.profiles import DEMO
 from rsstudy.runs.record import Run
 from rsstudy.runs.study import Study
 
 _MARKS = {SUPPORTED: (COLOURS[0], ">"), CONTRADICTED: (COLOURS[3], "<"), UNRESOLVED: ("0.45", "o")}
-
-
-@dataclass(frozen=True)
-class Finding:
-    paper: str
-    claim: Claim
-    evidence: Evidence
-    outcome: Outcome  # the comparison that decides
-    comparisons: int
-    small_scale: bool
-
-    @property
-    def published(self) -> float | None:
-        return self.claim.published[0] if self.claim.published else self.outcome.published
-
-    @property
-    def verdict(self) -> str:
-        narrowed = self.small_scale and self.outcome.verdict != UNRESOLVED
-        return self.outcome.verdict + " at small scale" * narrowed
-
-    @property
-    def caution(self) -> str:
-        """One seed leaves the luck of training out of an interval."""
-        resolved = self.outcome.verdict != UNRESOLVED
-        return " (one seed)" * (resolved and seed_count(self.evidence.runs) == 1)
-
-
-@dataclass(frozen=True)
-class Findings:
-    study: Study  # on real chips; it trains and writes nothing
-    tested: dict[Claim, Finding]
-    untested: dict[Claim, str]  # with the reason
-    folder: Path | None  # for the tables
-
-    def saved(self, table: Table) -> Table:
-        return table.save(self.folder) if self.folder else table
 
 
 @dataclass(frozen=True)
@@ -82,27 +41,6 @@ class Sections:
 
     def _repr_html_(self) -> str:
         return "".join(self.parts)
-
-
-def gather(study: Study) -> Findings:
-    """Findings come from stored runs on real chips: under `demo`, from those that are shipped."""
-    if study.profile is DEMO:
-        study = Study(CPU.name, out=paths.SHIPPED_RESULTS, records_only=True)
-    folder = None if study.records_only else tables_folder(study)
-    stored = study.without_training()
-
-    @cache
-    def read(source: Source) -> Evidence:
-        return source(stored)
-
-    found = Findings(stored, {}, {}, folder)
-    for paper, claims in CLAIMS.items():
-        for claim in claims:
-            try:
-                found.tested[claim] = _judge(stored, paper, claim, read(claim.source))
-            except Unavailable as reason:
-                found.untested[claim] = str(reason).strip()
-    return found
 
 
 def reading(found: Findings) -> Reading:
@@ -126,7 +64,7 @@ def reading(found: Findings) -> Reading:
         f"{verdict.capitalize()}: that {'; that '.join(by_verdict[verdict])}."
         for verdict in sorted(by_verdict.keys() - {UNRESOLVED}, reverse=True)
     ]
-    if _is_small(found.study):
+    if is_small(found.study):
         paragraphs.append(
             "Small scale means smaller networks, smaller inputs and far fewer epochs than the "
             "papers', which favours whatever learns fastest. A verdict at small scale neither "
@@ -150,7 +88,7 @@ def chart(found: Findings) -> Picture | None:
     if not shown:
         return None
     sizes = [len(own) for own in shown.values()]
-    small = " at small scale" * _is_small(found.study)
+    small = " at small scale" * is_small(found.study)
 
     def draw(figure: Figure) -> None:
         panels = figure.subplots(len(shown), sharex=True, height_ratios=sizes, squeeze=False)[:, 0]
@@ -212,19 +150,6 @@ def tables(found: Findings) -> Sections:
             ids = html.escape(" ".join(run.record.run_id for run in evidence.runs))
             parts.append(f"<details><summary>Its runs</summary><small>{ids}</small></details>")
     return Sections(parts)
-
-
-def _judge(study: Study, paper: str, claim: Claim, evidence: Evidence) -> Finding:
-    outcomes = [evidence.outcome(row) for row in evidence.table.rows if claim.rows(row)]
-    if not outcomes:
-        raise Unavailable("These settings leave no run that tests it.")
-    small_scale = bool(evidence.runs) and _is_small(study)
-    return Finding(paper, claim, evidence, deciding(outcomes), len(outcomes), small_scale)
-
-
-def _is_small(study: Study) -> bool:
-    """A changed `paper` profile may be as small as any."""
-    return study.profile is not PAPER or bool(shown_changes(study))
 
 
 def _clause(claim: Claim) -> str:

@@ -18,7 +18,7 @@ from rsstudy.report.prose import Reading, conditions, dataset_name, footing, or_
 from rsstudy.report.ships import on_each_dataset
 from rsstudy.report.tables import Table
 from rsstudy.runs.job import BACKBONE, Job
-from rsstudy.runs.record import Run, select
+from rsstudy.runs.record import Run, arms_of, select
 from rsstudy.runs.ship_experiments import (
     LVAM_FULL,
     lvam_ablation,
@@ -57,7 +57,7 @@ def reading(study: Study) -> Reading:
 @on_each_dataset
 def ablation(study: Study) -> Table:
     runs = all_runs(study, lvam_ablation)
-    arms = ships.arms_of(runs)
+    arms = arms_of(runs)
     rows = [
         {"Arm": arm, "Rate": own[0].values["lr"]}
         | ships.scores(own)
@@ -92,13 +92,13 @@ def cost(study: Study) -> Table:
 
 @on_each_dataset
 def recall(study: Study) -> Table:
-    arms = ships.arms_of(all_runs(study, lvam_ablation))
+    arms = arms_of(all_runs(study, lvam_ablation))
     return classes.recall_table(study, "04-recall", arms[LVAM_FULL], arms[BACKBONE])
 
 
 @on_each_dataset
 def confusion(study: Study) -> Picture:
-    arms = ships.arms_of(all_runs(study, lvam_ablation))
+    arms = arms_of(all_runs(study, lvam_ablation))
     return classes.confusion_matrices(study, arms[BACKBONE], arms[LVAM_FULL])
 
 

@@ -14,7 +14,7 @@ from rsstudy.report.ships import on_each_dataset
 from rsstudy.report.tables import Table
 from rsstudy.runs import ship_experiments as experiments
 from rsstudy.runs.job import BACKBONE, Job, distinct
-from rsstudy.runs.record import Run, select
+from rsstudy.runs.record import Run, arms_of, select
 from rsstudy.runs.ship_experiments import BALANCED_BACKBONE, FULL, WHOLE_CHIPS
 from rsstudy.runs.study import Study
 
@@ -53,7 +53,7 @@ def reading(study: Study) -> Reading:
 def ablation(study: Study) -> Table:
     runs = all_runs(study, experiments.three_level_ablation)
     locators = _locators(study)
-    arms = ships.arms_of(runs) | {"the locator alone": locators}
+    arms = arms_of(runs) | {"the locator alone": locators}
     theirs = published.THREE_LEVEL_ON.get(study.profile.ships, {})
     rows = [
         {"Arm": arm, "Rate": own[0].values["lr"]}
@@ -161,13 +161,13 @@ def confusion(study: Study) -> Picture:
 
 @on_each_dataset
 def recall(study: Study) -> Table:
-    arms = ships.arms_of(all_runs(study, experiments.three_level_ablation))
+    arms = arms_of(all_runs(study, experiments.three_level_ablation))
     return classes.recall_table(study, "05-recall", arms[FULL], arms[BACKBONE])
 
 
 @on_each_dataset
 def recall_chart(study: Study) -> Picture:
-    arms = ships.arms_of(all_runs(study, experiments.three_level_ablation))
+    arms = arms_of(all_runs(study, experiments.three_level_ablation))
     return classes.recall_chart(study, arms[FULL], arms[BACKBONE])
 
 
