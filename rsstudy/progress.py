@@ -18,6 +18,7 @@ def progress(items: Iterable[Any] | None = None, *, title: str, total: int | Non
         desc=title,
         total=total,
         leave=False,
+        position=None if watched else 0,  # a log cannot move its cursor up to an outer bar
         delay=1 if watched else 30,
         mininterval=0.5 if watched else 30,
         maxinterval=60,

@@ -1,6 +1,6 @@
 """`reproduce`: from datasets, or stored records, to the report."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,7 @@ from rsstudy.report.notebooks import find_notebooks, notebook_runner
 from rsstudy.report.run_list import write_run_list
 from rsstudy.report.site import site_folder, write_site
 from rsstudy.runs.estimate import estimate_seconds
+from rsstudy.runs.explained import pictured_models
 from rsstudy.runs.job import Job
 from rsstudy.runs.plan import ALL, BY_NOTEBOOK, EXPLAINED, FINDINGS, PICTURED, WALKTHROUGH
 from rsstudy.runs.profiles import DEMO
@@ -66,10 +67,7 @@ def reproduce(
 
     # Training here, not in the notebooks, shows its progress and retrains a shared run only once.
     study.run(jobs, fresh)
-    for each in filter(lambda each: each.chips(each.profile.ships), studies):
-        for job in (each.jobs(PICTURED[number])[0] for number in notebooks if number in PICTURED):
-            each.model(job.first_stage() or job)
-    for job in study.jobs(*BY_NOTEBOOK[EXPLAINED]) if EXPLAINED in notebooks else ():
+    for job in _pictured(studies, notebooks):
         if study.chips(job.settings.dataset) and study.stored(job):
             study.model(job)
     write_run_list(study)
@@ -92,3 +90,10 @@ def reproduce(
         )
     report = write_site(study, executed)
     return Reproduction(report, absent, [job for job in jobs if not study.stored(job)], [])
+
+
+def _pictured(studies: list[Study], notebooks: Collection[str]) -> list[Job]:
+    """The jobs whose weights the notebooks' pictures need."""
+    firsts = [study.jobs(PICTURED[n])[0] for study in studies for n in notebooks if n in PICTURED]
+    explained = studies[0].jobs(pictured_models) if EXPLAINED in notebooks else []
+    return [*(job.first_stage() or job for job in firsts), *explained]

@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import warnings
+from dataclasses import replace
 
 import pytest
 from typer.testing import CliRunner
@@ -113,6 +114,18 @@ def test_an_installed_package_adds_its_method(tmp_path, monkeypatch):
         assert rsstudy.make_settings(dataset="toy", method="mine").method == "mine"
     finally:
         METHODS.pop("mine", None)
+
+
+def test_a_variant_of_an_optional_job_is_optional(tiny_job):
+    assert replace(tiny_job(), optional=True).variant("other", epochs=2).optional
+
+
+def test_compare_keeps_no_weights_not_even_a_locator_s(tmp_path, monkeypatch):
+    monkeypatch.setenv("RSSTUDY_CACHE", str(cache := tmp_path / "cache"))
+    chips = write_classes(tmp_path / "chips", {"a": 12, "b": 12})
+    rsstudy.compare(chips, "report", "three_level", settings=TOY | {"lr": 1e-3})
+    assert len(list(cache.rglob("predictions.npz"))) == 3
+    assert list(cache.rglob("*.safetensors")) == []
 
 
 def test_compare_writes_a_report_and_reuses_its_runs(tmp_path, monkeypatch):

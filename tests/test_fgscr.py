@@ -10,7 +10,7 @@ from PIL import ImageOps
 from rsstudy import Study
 from rsstudy.report.notebooks import find_notebooks
 from rsstudy.report.pages import imbalance
-from rsstudy.report.ships import PerDataset
+from rsstudy.report.per_dataset import PerDataset
 from rsstudy.report.tables import Table
 from rsstudy.runs import plan, profiles
 from tests.helpers import blobs, save, write_classes

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from PIL import Image
 
-from rsstudy import paths
+from rsstudy import Study, paths
 from rsstudy.analysis.claims import Outcome, deciding, under_limit
 from rsstudy.analysis.intervals import Estimate
 from rsstudy.report.anchors import anchor_of
@@ -19,7 +19,9 @@ from rsstudy.report.claims.judging import gather
 from rsstudy.report.notebooks import find_notebooks
 from rsstudy.report.pages import findings
 from rsstudy.report.pages.counterparts import COUNTERPARTS
+from rsstudy.report.prose import scale_caveat
 from rsstudy.report.tables import Link, Table
+from rsstudy.runs.ncc_experiments import ncc_ablation
 
 ROOT = Path(__file__).parents[1]
 
@@ -74,6 +76,18 @@ def test_a_verdict_from_small_runs_says_so(found):
     assert all(
         each.verdict.endswith("small scale") == bool(each.evidence.runs) for each in resolved
     )
+
+
+def test_a_shrunken_paper_profile_gets_the_caveat_too(committed):
+    runs = committed.run(ncc_ablation)
+    assert scale_caveat(Study("paper"), runs) == []
+    assert "neither confirm" in scale_caveat(Study("paper", settings="epochs=1"), runs)[0]
+
+
+def test_a_row_names_only_its_own_backbone_and_the_paper_s_nearest_rival(found):
+    rows = {row["Claim"]: row for row in findings.claims(found, "NCC-Net").rows}
+    assert "ResNet" not in rows["NCC-Net beats its MobileNetV2 backbone"]["Rests on"]
+    assert rows["NCC-Net beats its fine-grained rivals"]["Published (quoted)"].startswith("+0.1 ")
 
 
 def test_no_claim_lacks_a_record_or_a_row(found):

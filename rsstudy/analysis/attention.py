@@ -20,8 +20,7 @@ from rsstudy.training.augment import as_input
 def attention_weights(model: LVAMGraph, pixels: np.ndarray) -> Tensor:
     """Maps (N, R, H, W) that each sum to one, for uint8 chips (N, S, S, 3)."""
     batches = torch.from_numpy(pixels).split(BATCH)
-    maps = torch.cat([model.attend(as_input(batch)).maps for batch in batches])
-    return maps.flatten(2).softmax(dim=2).view(maps.shape)
+    return _summing_to_one(torch.cat([model.attend(as_input(batch)).maps for batch in batches]))
 
 
 def fixation(weights: Tensor) -> dict[str, list[float]]:
@@ -66,8 +65,7 @@ def attention_heats(model: Method, inputs: Inputs, _classes: np.ndarray) -> list
 
     def maps_of(chips: Tensor) -> Tensor:
         if isinstance(model, LVAMGraph):
-            maps = model.attend(chips).maps
-            return maps.flatten(2).softmax(dim=2).view(maps.shape)
+            return _summing_to_one(model.attend(chips).maps)
         return cast(CCAM, model.head).attend(model.backbone(chips))
 
     means = torch.cat([maps_of(batch).mean(dim=1) for batch in inputs.chips.split(BATCH)]).numpy()
@@ -75,3 +73,7 @@ def attention_heats(model: Method, inputs: Inputs, _classes: np.ndarray) -> list
         resized(heat / (heat.max() or 1), inputs.chips.shape[2:])[place]
         for heat, place in zip(means, inputs.places, strict=True)
     ]
+
+
+def _summing_to_one(maps: Tensor) -> Tensor:
+    return maps.flatten(2).softmax(dim=2).view(maps.shape)

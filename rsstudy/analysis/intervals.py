@@ -5,7 +5,7 @@ variance of the seed-averaged score over groups of test chips. Welch-Satterthwai
 degrees of freedom. Noise that belongs to both is counted twice, so the intervals err wide.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -173,9 +173,10 @@ class Gain(NamedTuple):
         return verdict_on(self.points, self.adjusted_p)
 
 
-def adjusted_gains(rivals: Sequence[str], gaps: Sequence[Estimate]) -> list[Gain]:
-    """Each gap over its rival, with p-values adjusted over all of them."""
-    return list(map(Gain, rivals, gaps, holm([gap.p_value for gap in gaps])))
+def adjusted_gains(gaps: Mapping[str, Estimate], rivals: Mapping[str, str]) -> dict[str, Gain]:
+    """Each arm's gap over its rival, with p-values adjusted over all of them."""
+    adjusted = holm([gap.p_value for gap in gaps.values()])
+    return {arm: Gain(rivals[arm], gaps[arm], p) for arm, p in zip(gaps, adjusted, strict=True)}
 
 
 def _require_one_split(runs: Sequence[Run]) -> None:

@@ -6,9 +6,8 @@ from itertools import islice
 import numpy as np
 import torch
 from PIL import Image
-from sklearn.ensemble import RandomForestClassifier
 
-from rsstudy.analysis.shortcuts import TREES, border
+from rsstudy.analysis.shortcuts import border, small_forest
 from rsstudy.data.images import fit_square
 from rsstudy.data.splits import Split
 from rsstudy.methods import Method
@@ -61,5 +60,4 @@ def classes_by_border(split: Split) -> np.ndarray:
     """Each test chip's class, by a forest that has seen only the training chips' outer frames."""
     pixels = split.chips.pixels(BORDER_SIDE, "stretch")
     train, test = ([border(pixels[row]) for row in rows] for rows in (split.train, split.test))
-    forest = RandomForestClassifier(TREES, min_samples_leaf=3, random_state=0)
-    return forest.fit(train, split.chips.labels[split.train]).predict(test)
+    return small_forest().fit(train, split.chips.labels[split.train]).predict(test)

@@ -11,7 +11,7 @@ from rsstudy.data.chips import ChipSet
 from rsstudy.progress import progress
 
 MOST_CHIPS = 10_000  # chips come in hash order, so the first are a fair sample
-FOLDS, TREES = 5, 40
+FOLDS = 5
 GIVEN_AWAY = 0.9  # area under the ROC curve of one class against the rest
 _FEWEST_GROUPS = 8  # of a class and of the rest; fewer reach that area by chance
 _SIDE, _FRAME = 32, 3
@@ -51,14 +51,17 @@ def border(square: np.ndarray) -> np.ndarray:
     return np.array([*levels.ravel(), *channels.std(axis=(0, 1)), roughness])
 
 
+def small_forest() -> RandomForestClassifier:
+    return RandomForestClassifier(40, min_samples_leaf=3, random_state=0)
+
+
 def score_cue(
     cue: str, values: np.ndarray, labels: np.ndarray, groups: np.ndarray, classes: tuple[str, ...]
 ) -> Shortcut:
     """Predict each chip's class from its row of `values`, by a forest that never saw its group."""
     chances = np.zeros((len(labels), len(classes)))
     for seen, held in GroupKFold(FOLDS).split(values, groups=groups):
-        forest = RandomForestClassifier(TREES, min_samples_leaf=3, random_state=0)
-        forest.fit(values[seen], labels[seen])
+        forest = small_forest().fit(values[seen], labels[seen])
         chances[np.ix_(held, forest.classes_)] = forest.predict_proba(values[held])
     accuracy = float((chances.argmax(axis=1) == labels).mean())
     majority = float(np.bincount(labels).max() / len(labels))

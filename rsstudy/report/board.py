@@ -69,8 +69,8 @@ class Board:
             for rival in reversed(plain)
             if arm not in plain and networks[arm] == networks[rival]
         }
-        gaps = [paired_difference(self.runs[arm], self.runs[rivals[arm]]) for arm in rivals]
-        return dict(zip(rivals, adjusted_gains([*rivals.values()], gaps), strict=True))
+        gaps = {arm: paired_difference(self.runs[arm], self.runs[rivals[arm]]) for arm in rivals}
+        return adjusted_gains(gaps, rivals)
 
     @cached_property
     def measurement(self) -> Measurement:

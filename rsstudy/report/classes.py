@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 
 from rsstudy.analysis.intervals import accuracy, confusion, paired_difference
 from rsstudy.report.access import split_of
-from rsstudy.report.figures import COLOURS, Picture, picture, sheet
+from rsstudy.report.figures import COLOURS, Picture, draw_confusion, picture, sheet
+from rsstudy.report.per_dataset import saved_table
 from rsstudy.report.prose import conditions, footing
-from rsstudy.report.ships import table
 from rsstudy.report.tables import Table
 from rsstudy.runs.record import Run
 from rsstudy.runs.study import Study
@@ -34,7 +34,7 @@ def recall_table(study: Study, name: str, runs: Sequence[Run], baseline: Sequenc
         "Recall in percent, and the paired gain in points, with no allowance for the number of "
         f"classes. {footing(study, [*baseline, *runs])}"
     )
-    return table(study, name, caption, rows)
+    return saved_table(study, name, caption, rows)
 
 
 def confusion_matrices(study: Study, *arms: Sequence[Run]) -> Picture:
@@ -46,17 +46,8 @@ def confusion_matrices(study: Study, *arms: Sequence[Run]) -> Picture:
         panels = figure.subplots(len(arms), 1, squeeze=False)[:, 0]
         for axes, runs in zip(panels, arms, strict=True):
             shares = confusion(runs)
-            axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
-            for row, column in np.argwhere(shares >= 0.5):
-                share = shares[row, column]
-                colour = "white" if share > 55 else "0.15"
-                axes.text(column, row, f"{share:.0f}", ha="center", va="center", size=7, c=colour)
-            axes.set_xticks(
-                range(len(classes)), classes, rotation=50, ha="right", rotation_mode="anchor"
-            )
-            axes.set_yticks(range(len(classes)), classes)
-            axes.set(title=runs[0].record.arm, xlabel="Predicted class", ylabel="True class")
-            axes.grid(visible=False)
+            draw_confusion(axes, shares, shares, classes)
+            axes.set_title(runs[0].record.arm)
 
     every_run = [run for runs in arms for run in runs]
     caption = f"Percent of each class's test chips, over all seeds. {conditions(study, every_run)}"

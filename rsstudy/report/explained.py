@@ -15,6 +15,7 @@ from rsstudy.methods import Method
 from rsstudy.report.access import all_runs, measured, split_of
 from rsstudy.runs.explained import aircraft_models, ship_models
 from rsstudy.runs.job import Job
+from rsstudy.runs.plan import Experiment
 from rsstudy.runs.profiles import DEMO
 from rsstudy.runs.record import Run
 from rsstudy.runs.study import Study
@@ -78,7 +79,10 @@ class Explained:
 
 def models_of(study: Study, subject: Subject) -> list[Explained]:
     """The backbone comes first."""
-    experiment = {"aircraft": aircraft_models, "ships": ship_models}[subject]
+    return models_from(study, {"aircraft": aircraft_models, "ships": ship_models}[subject])
+
+
+def models_from(study: Study, experiment: Experiment) -> list[Explained]:
     pairs = zip(study.jobs(experiment), all_runs(study, experiment), strict=True)
     return [Explained(study, job, run) for job, run in pairs]
 

@@ -95,3 +95,18 @@ def draw_intervals(axes: Axes, estimates: Sequence[Estimate], label: str) -> Non
     axes.hlines(rows, lows, highs, color=COLOURS[0], linewidth=2)
     axes.plot([e.mean for e in estimates], rows, "o", color=COLOURS[0], markersize=7, label=label)
     axes.set_ylim(len(estimates) - 0.5, -0.5)
+
+
+def draw_confusion(
+    axes: Axes, shares: np.ndarray, printed: np.ndarray, names: Sequence[str]
+) -> None:
+    """Shaded by `shares`, in percent of the true class. `printed` shows unless it rounds to 0."""
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
+    for row, column in np.argwhere(printed > 0.5):
+        colour = "white" if shares[row, column] > 55 else "0.15"
+        text = f"{printed[row, column]:.0f}"
+        axes.text(column, row, text, ha="center", va="center", size=7, c=colour)
+    axes.set_xticks(range(len(names)), names, rotation=50, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(len(names)), names)
+    axes.set(xlabel="Predicted class", ylabel="True class")
+    axes.grid(visible=False)

@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 from rsstudy.data import drawn
 from rsstudy.data.catalog import source_of
 from rsstudy.errors import StudyError
+from rsstudy.runs.profiles import PAPER
 from rsstudy.runs.record import Run
 from rsstudy.runs.study import Study
 
@@ -112,7 +113,7 @@ def conditions(study: Study, runs: Sequence[Run]) -> str:
     return (
         f"{listed(lambda values: dataset_name(study, values['dataset']))}; "
         f"{listed(itemgetter('protocol'), ' and ')} split; {study.profile.name} profile{changes}; "
-        f"{listed(network_name)} from {start} weights; {listed(_input, ', or ')}; "
+        f"{listed(network_name)} from {start} weights; {listed(input_name, ', or ')}; "
         f"{epochs} epoch{'' if epochs == '1' else 's'}; seed{'s' if ',' in seeds else ''} {seeds}."
     )
 
@@ -123,7 +124,7 @@ def network_name(values: dict[str, Any]) -> str:
     return backbone_name(values["backbone"]) + shape
 
 
-def _input(values: dict[str, Any]) -> str:
+def input_name(values: dict[str, Any]) -> str:
     size = values["size"]
     if "level_scale" in values:
         return f"levels of {round(values['level_scale'] * size)} px cut from {size} px"
@@ -140,3 +141,19 @@ def interval_note(runs: Sequence[Run]) -> str:
 
 def footing(study: Study, runs: Sequence[Run]) -> str:
     return f"{conditions(study, runs)} {interval_note(runs)}"
+
+
+def is_small(study: Study) -> bool:
+    """A changed `paper` profile may be as small as any."""
+    return study.profile is not PAPER or bool(shown_changes(study))
+
+
+def scale_caveat(study: Study, runs: Sequence[Run]) -> list[str]:
+    if not is_small(study):
+        return []
+    epochs, size = max(run.values["epochs"] for run in runs), runs[0].values["size"]
+    at_most = "up to " * any(run.values["epochs"] < epochs for run in runs)
+    return [
+        f"These runs have {at_most}{epochs} epoch{'s' * (epochs > 1)} at {size} px. A small scale "
+        "favours whatever learns fastest, so they neither confirm nor refute a gain at the paper's."
+    ]

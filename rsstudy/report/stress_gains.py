@@ -54,7 +54,7 @@ def over_backbone(
 
 
 def adjusted(gaps: Mapping[str, Estimate]) -> dict[str, Gain]:
-    return dict(zip(gaps, adjusted_gains([BACKBONE] * len(gaps), [*gaps.values()]), strict=True))
+    return adjusted_gains(gaps, dict.fromkeys(gaps, BACKBONE))
 
 
 def gain_cells(column: str, gain: Gain | None, prefix: str = "") -> dict[str, object]:

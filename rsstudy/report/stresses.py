@@ -45,16 +45,16 @@ def few_chips(study: Study) -> Stress:
 def corruptions(study: Study) -> Stress:
     runs = all_runs(study, experiments.tested_models)
     values = {job.arm: on_test_chips(study, job) for job in study.jobs(experiments.tested_models)}
-    count = len(values[BACKBONE]["blur"])
+    count = min(len(own["blur"]) for own in values.values())
     hits = {
         arm: {level: np.array([own[level][:count]]) for level in (UNCHANGED, *CORRUPTIONS)}
         for arm, own in values.items()
     }
     groups = runs[0].predictions.groups
-    note = (
-        f"{count} of {len(groups)} test chips, the first by content hash. {NO_FLIPS} "
-        f"{footing(study, runs)}"
+    sample = f"{count} of {len(groups)} test chips, the first by content hash. " * (
+        count < len(groups)
     )
+    note = f"{sample}{NO_FLIPS} {footing(study, runs)}"
     return Stress(hits, groups[:count], note)
 
 

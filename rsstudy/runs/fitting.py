@@ -20,7 +20,7 @@ from rsstudy.methods import Method
 from rsstudy.methods.weights import RANDOM
 from rsstudy.runs.job import Job
 from rsstudy.runs.store import Store
-from rsstudy.training.device import choose_hardware
+from rsstudy.training.device import choose_hardware, release_freed_memory
 from rsstudy.training.loop import Examples, Trainer
 from rsstudy.training.model import build_model
 from rsstudy.training.settings import Settings
@@ -31,6 +31,7 @@ def fit(
     job: Job, split: Split, store: Store, checkpoint: Path
 ) -> tuple[Trainer, Examples, Examples]:
     """Train or resume, and save the weights. The caller holds the run's claim."""
+    release_freed_memory()
     settings, chips = job.settings, split.chips
     run_id = job.run_id(split.digest)
     (rows, labels), held = supervision(settings, split)

@@ -74,7 +74,8 @@ class Job:
         if self.search and "lr" not in changes:
             undone = {name: before[name] for name in changes} | dict(self.search.undone)
             search = replace(self.search, undone=tuple(undone.items()))
-        return Job(arm, self.settings.changed(**changes), self.pinned | set(changes), search)
+        settings, pinned = self.settings.changed(**changes), self.pinned | set(changes)
+        return replace(self, arm=arm, settings=settings, pinned=pinned, search=search)
 
     def run_id(self, split_digest: str) -> str:
         changed = self.settings.model_dump(exclude_defaults=True) | {"weights": self._weights}

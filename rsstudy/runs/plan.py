@@ -13,7 +13,7 @@ from rsstudy.runs.profiles import Profile
 Experiment = Callable[[Profile], list[Job]]
 
 FINDINGS = "00"  # the front page, so every report has it; it trains nothing
-EXPLAINED = "08"  # its pictures need the weights of all its runs
+EXPLAINED = "08"
 WALKTHROUGH = "11"  # it is no part of the study, so only the demo runs it unasked
 BY_NOTEBOOK: dict[str, tuple[Experiment, ...]] = {
     FINDINGS: (),
@@ -29,7 +29,7 @@ BY_NOTEBOOK: dict[str, tuple[Experiment, ...]] = {
     ),
     "06": (ships.paper_beta, ships.beta_sweep, ships.imbalance_factors, ships.leak_demonstration),
     "07": (contests.ship_contest, contests.aircraft_contest, controls),
-    EXPLAINED: (explained.aircraft_models, explained.ship_models),
+    EXPLAINED: (explained.pictured_models, explained.masked_models),
     "09": (stress.less_supervision, stress.tested_models, stress.drawn_models),
     "10": (recipes.on_ships, recipes.on_aircraft, search.trials),
     WALKTHROUGH: (),

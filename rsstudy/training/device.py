@@ -59,6 +59,12 @@ def peak_memory_mb() -> int | None:
     return peak // (2**20 if sys.platform == "darwin" else 2**10)
 
 
+def release_freed_memory() -> None:
+    """Between runs: what one left in scattered pieces, the next would add to and not reuse."""
+    if libc := _glibc():
+        libc.malloc_trim(0)
+
+
 def _bfloat16_gains(kind: str) -> bool:
     """Only native instructions count: emulated bfloat16 is slower than float32."""
     if kind == "cuda":
@@ -68,10 +74,13 @@ def _bfloat16_gains(kind: str) -> bool:
 
 def _reuse_freed_memory() -> None:
     # glibc hands each large tensor back to the kernel, and every step then faults it in again.
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL("libc.so.6")
+    if libc := _glibc():
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL("libc.so.6") if platform.libc_ver()[0] == "glibc" else None
 
 
 def _cpu_name() -> str:

@@ -20,7 +20,7 @@ from rsstudy.report.prose import Reading
 from rsstudy.report.single_page import single_page
 from rsstudy.report.tables import Table
 from rsstudy.runs import contests
-from rsstudy.runs.job import Job
+from rsstudy.runs.job import Job, with_first_stages
 from rsstudy.runs.profiles import CPU
 from rsstudy.runs.study import Study
 from rsstudy.training.model import check_model
@@ -101,8 +101,9 @@ def compare(
         write_text(scratch / _PAGE, single_page(f"Methods on {root.name}", compared._repr_html_()))
         for table in tables:
             table.save(scratch)
-    for job in study.jobs(lambda _: jobs):  # the records stay, and serve a later comparison
-        study.store.weights_path(study.tuned(job).run_id(split.digest)).unlink(missing_ok=True)
+    # The records stay, and serve a later comparison.
+    for job in with_first_stages(map(study.tuned, study.jobs(lambda _: jobs))):
+        study.store.weights_path(job.run_id(split.digest)).unlink(missing_ok=True)
     return compared
 
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from rsstudy.analysis.calibration import calibration_error
 from rsstudy.analysis.intervals import Estimate, estimate
-from rsstudy.report.figures import Picture, picture
+from rsstudy.report.figures import Picture, draw_confusion, picture
 from rsstudy.report.tables import Table
 
 _MOST_CLASSES_DRAWN, _MOST_CLASSES_PRINTED = 60, 12
@@ -88,21 +88,12 @@ class HeldOut:
         return Table("confusion", "Test chips, by true and predicted class.", rows)
 
     def confusion_picture(self) -> Picture:
-        counts, ticks = self.confusion, range(len(self.classes))
-        shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+        counts = self.confusion
+        shares = 100 * counts / counts.sum(axis=1, keepdims=True).clip(min=1)
         names = [name if len(name) <= 30 else f"{name[:29]}…" for name in self.classes]
 
         def draw(figure: Figure) -> None:
-            axes = figure.subplots()
-            axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-            for row, column in np.argwhere(counts):
-                colour = "white" if shares[row, column] > 0.55 else "0.15"
-                text = str(counts[row, column])
-                axes.text(column, row, text, ha="center", va="center", size=7, c=colour)
-            axes.set_xticks(ticks, names, rotation=50, ha="right", rotation_mode="anchor")
-            axes.set_yticks(ticks, names)
-            axes.set(xlabel="Predicted class", ylabel="True class")
-            axes.grid(visible=False)
+            draw_confusion(figure.subplots(), shares, counts, names)
 
         side = 2 + 0.24 * len(names) + 0.06 * max(map(len, names))
         caption = "Test chips, shaded by their share of the true class."

@@ -10,7 +10,7 @@ from rsstudy.analysis.intervals import Estimate, holm, paired_difference, verdic
 from rsstudy.methods.networks import NETWORKS
 from rsstudy.report.leaderboard import shown_name
 from rsstudy.report.pages import baselines
-from rsstudy.report.prose import Unavailable, footing
+from rsstudy.report.prose import Unavailable, backbone_name, footing
 from rsstudy.report.tables import Table
 from rsstudy.runs import contests
 from rsstudy.runs.profiles import PAPER
@@ -38,6 +38,11 @@ class Evidence:
         subject = self.subject.format_map(row)
         return Outcome(subject, row[self.effect], row.get("Paper gain"), row["Verdict"])
 
+    def runs_behind(self, row: Row) -> list[Run]:
+        """In a table of several backbones, only those of the row's own."""
+        own = [r for r in self.runs if backbone_name(r.values["backbone"]) == row.get("Backbone")]
+        return own or list(self.runs)
+
 
 Source = Callable[[Study], Evidence]
 
@@ -55,8 +60,14 @@ def steps(*pairs: tuple[str, str], backbone: str = "") -> Callable[[Row], bool]:
     return lambda row: (row["Arm"], row["Against"]) in pairs and backbone in row.get("Backbone", "")
 
 
-def where(column: str, value: object) -> Callable[[Row], bool]:
-    return lambda row: row[column] == value
+def where(**cells: object) -> Callable[[Row], bool]:
+    return lambda row: cells.items() <= row.items()
+
+
+def least_lead(method: str, quoted: Mapping[str, float], data: str) -> tuple[float, str]:
+    """A paper's margin over the best rival in its own table."""
+    rival = max(methods_among(quoted), key=quoted.__getitem__)
+    return quoted[method] - quoted[rival], f"{data}, over {contests.arm_of(rival)}"
 
 
 def on_fgscr(source: Source) -> Source:

@@ -1,5 +1,6 @@
 """Gives each claim its verdict, from stored runs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,11 +16,12 @@ from rsstudy.report.claims import CLAIMS
 from rsstudy.report.claims.evidence import Claim, Evidence, Source
 from rsstudy.report.prose import (
     Unavailable,
+    is_small,
     seed_count,
-    shown_changes,
 )
 from rsstudy.report.tables import Table
-from rsstudy.runs.profiles import CPU, DEMO, PAPER
+from rsstudy.runs.profiles import CPU, DEMO
+from rsstudy.runs.record import Run
 from rsstudy.runs.study import Study
 
 
@@ -29,6 +31,7 @@ class Finding:
     claim: Claim
     evidence: Evidence
     outcome: Outcome  # the comparison that decides
+    runs: Sequence[Run]  # behind it
     comparisons: int
     small_scale: bool
 
@@ -45,7 +48,7 @@ class Finding:
     def caution(self) -> str:
         """One seed leaves the luck of training out of an interval."""
         resolved = self.outcome.verdict != UNRESOLVED
-        return " (one seed)" * (resolved and seed_count(self.evidence.runs) == 1)
+        return " (one seed)" * (resolved and seed_count(self.runs) == 1)
 
 
 @dataclass(frozen=True)
@@ -81,13 +84,10 @@ def gather(study: Study) -> Findings:
 
 
 def _judge(study: Study, paper: str, claim: Claim, evidence: Evidence) -> Finding:
-    outcomes = [evidence.outcome(row) for row in evidence.table.rows if claim.rows(row)]
-    if not outcomes:
+    rows = list(filter(claim.rows, evidence.table.rows))
+    if not rows:
         raise Unavailable("These settings leave no run that tests it.")
-    small_scale = bool(evidence.runs) and is_small(study)
-    return Finding(paper, claim, evidence, deciding(outcomes), len(outcomes), small_scale)
-
-
-def is_small(study: Study) -> bool:
-    """A changed `paper` profile may be as small as any."""
-    return study.profile is not PAPER or bool(shown_changes(study))
+    outcomes = list(map(evidence.outcome, rows))
+    outcome = deciding(outcomes)
+    runs = evidence.runs_behind(rows[outcomes.index(outcome)])
+    return Finding(paper, claim, evidence, outcome, runs, len(rows), bool(runs) and is_small(study))

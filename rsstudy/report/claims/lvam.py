@@ -3,7 +3,8 @@
 import numpy as np
 
 from rsstudy.analysis import published
-from rsstudy.analysis.claims import CONTRADICTED, UNRESOLVED, under_limit
+from rsstudy.analysis.claims import under_limit
+from rsstudy.analysis.heat_scores import RANDOM_MAP
 from rsstudy.analysis.intervals import Estimate
 from rsstudy.methods.networks import NETWORKS
 from rsstudy.report.access import all_runs, measured
@@ -13,21 +14,21 @@ from rsstudy.report.claims.evidence import (
     Claim,
     Evidence,
     against_rivals,
+    judged,
     methods_among,
     on_fgscr,
     paired,
     steps,
     table_of,
+    untestable,
 )
-from rsstudy.report.pages import baselines, lvam
+from rsstudy.report.pages import baselines, explanations, lvam
 from rsstudy.report.prose import conditions, footing
 from rsstudy.report.tables import Table
 from rsstudy.runs import ship_experiments as ships
 from rsstudy.runs.job import BACKBONE
 from rsstudy.runs.record import arms_of
 from rsstudy.runs.study import Study
-
-_FIXED = 90  # a channel that peaks in one cell more often than this follows no part
 
 
 def _ablation(study: Study) -> Evidence:
@@ -54,18 +55,16 @@ def _time(study: Study) -> Evidence:
 
 
 def _attention(study: Study) -> Evidence:
-    places, column = table_of(lvam.attention_places, study), "Peak in its usual cell"
-    fixed = places.rows[0][column]
-    row = {"Arm": ships.LVAM_FULL, column: fixed}
-    row["Verdict"] = CONTRADICTED if fixed.low > _FIXED else UNRESOLVED
-    runs = all_runs(study, ships.lvam_pictured)
-    caption = (
-        "How often an attention channel peaks in its own commonest cell of the map, in percent of "
-        f"validation chips. Ships lie at any heading, so we take over {_FIXED}% to mean that a "
-        f"channel follows no part. Less would not show that it follows one. {footing(study, runs)}"
+    (found,) = (
+        e for e in explanations.attention_gains(study) if e.run.values["method"] == "lvam_gcn"
     )
-    table = Table("00-lvam-attention", caption, [row])
-    return Evidence(table, runs, "percent of peaks in a fixed cell", "", "{Arm}", column)
+    caption = (
+        "The confidence that the model loses with the top pixels of its attention, beyond what it "
+        f"loses with a random map's, in points. {footing(study, [found.run])}"
+    )
+    rows = judged([("its attention", "a random map")], [found.gains[RANDOM_MAP]])
+    table = Table("00-lvam-attention", caption, rows)
+    return Evidence(table, [found.run], "points of confidence in the top pixels")
 
 
 def _rivals(study: Study) -> Evidence:
@@ -92,9 +91,16 @@ CLAIMS = (
     Claim("LVAM with its graph beats common CNNs", _networks),
     Claim("LVAM with its graph adds little test time", _time),
     Claim(
-        "Each LVAM channel follows a part of the ship",
+        "LVAM's attention finds the evidence",
         _attention,
-        note="The loss that keeps channels apart is our reconstruction.",
+        note="The paper judges by eye; this score is our stand-in.",
+    ),
+    Claim(
+        "Each LVAM channel follows a part of the ship",
+        untestable(
+            "No real chips here have their parts marked. Notebook 04 measures whether the channels "
+            "move at all, with our loss that keeps them apart and without it."
+        ),
     ),
     Claim(
         "LVAM's gain holds on FGSCR-42",

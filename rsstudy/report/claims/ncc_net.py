@@ -18,6 +18,7 @@ from rsstudy.report.claims.evidence import (
     Source,
     against_rivals,
     judged,
+    least_lead,
     steps,
     table_of,
     untestable,
@@ -34,6 +35,7 @@ from rsstudy.runs.profiles import PAPER, Profile
 from rsstudy.runs.study import Study
 
 _NCC_NET, _BOTH = contests.arm_of("ncc_net"), ("plain", "ncc_net")
+_QUOTED = {name: figures[1] for name, figures in published.NCC_COMPARISON.items()}  # on MTARSI2
 
 
 def _ablation(study: Study) -> Evidence:
@@ -43,35 +45,42 @@ def _ablation(study: Study) -> Evidence:
 
 
 def _cost(study: Study) -> Evidence:
-    jobs = {job.arm: job for job in reversed(ncc_experiments.ncc_ablation(PAPER))}
-    plain, full = (jobs[arm].settings for arm in (BACKBONE, FULL))
-    n_classes = published.NCC_DATASETS["FAIR1M aircraft"][0]
-    costs = [count_cost(settings, n_classes) for settings in (plain, full)]
-    ours = [(cost.parameters + cost.imagenet_head, cost.multiply_adds) for cost in costs]
-    theirs = [published.ncc_ablation_row(plain.backbone, arm) for arm in (BACKBONE, FULL)]
-    rows = [
-        {"Cost": name, "Added (%)": added}
-        | {"Paper gain": 100 * (theirs[1][place] / theirs[0][place] - 1)}
-        | {"Verdict": under_limit(added, LITTLE)}
-        for place, name in enumerate(("parameters", "multiply-adds"))
-        for added in [Estimate(100 * (ours[1][place] / ours[0][place] - 1), (), True)]
-    ]
-    network = backbone_name(plain.backbone)
+    n_classes, rows = published.NCC_DATASETS["FAIR1M aircraft"][0], []
+    arms = {(j.settings.backbone, j.arm): j.settings for j in ncc_experiments.ncc_ablation(PAPER)}
+    for backbone in PAPER.backbones:
+        costs = {
+            arm: count_cost(arms[backbone, arm], n_classes) for arm in (BACKBONE, "NACAM", FULL)
+        }
+        ours = {arm: (c.parameters + c.imagenet_head, c.multiply_adds) for arm, c in costs.items()}
+        theirs = {arm: published.ncc_ablation_row(backbone, arm) for arm in costs}
+        rows += [
+            {"Backbone": backbone_name(backbone), "Arm": arm, "Cost": name, "Added (%)": added}
+            | {"Paper gain": 100 * (theirs[arm][place] / theirs[BACKBONE][place] - 1)}
+            | {"Verdict": under_limit(added, LITTLE)}
+            for arm in ("NACAM", FULL)
+            for place, name in enumerate(("parameters", "multiply-adds"))
+            for added in [Estimate(100 * (ours[arm][place] / ours[BACKBONE][place] - 1), (), True)]
+        ]
     caption = (
-        f"What NCC-Net adds to {network} at the paper's scale, counted exactly. Parameters include "
-        f"the unused ImageNet head, as the paper's do. We call under {LITTLE}% little. The paper's "
-        "figures are quoted from its Table 2."
+        "What NACAM and the whole NCC-Net add at the paper's scale, counted exactly. Parameters "
+        f"include the unused ImageNet head, as the paper's do. We call under {LITTLE}% little. The "
+        "paper's figures are quoted from its Table 2."
     )
     table = Table("00-ncc-net-cost", caption, rows)
-    subject = f"{{Cost}} of {network} at {plain.size} px"
-    return Evidence(table, [], "percent added", network, subject, "Added (%)")
+    return Evidence(
+        table, [], "percent added", "that backbone", "{Cost} of {Backbone}", "Added (%)"
+    )
+
+
+def _adds_few(things: str, cost: str) -> Claim:
+    note = "The table has the whole NCC-Net too."
+    return Claim(f"NACAM adds few {things}", _cost, where(Arm="NACAM", Cost=cost), note=note)
 
 
 def _rivals(study: Study) -> Evidence:
-    quoted = {name: figures[1] for name, figures in published.NCC_COMPARISON.items()}
-    rivals = [name for name in quoted if name not in ("plain", "ncc_net")]
+    rivals = [name for name in _QUOTED if name not in _BOTH]
     found = against_rivals(
-        study, "00-ncc-net-rivals", baselines.AIRCRAFT, "ncc_net", rivals, quoted
+        study, "00-ncc-net-rivals", baselines.AIRCRAFT, "ncc_net", rivals, _QUOTED
     )
     return replace(found, quoted_on="MTARSI2")
 
@@ -122,7 +131,7 @@ def _separation(study: Study) -> Evidence:
 
 def _resists(text: str, test: str, jobs_of: Experiment) -> Claim:
     note = "A weaker model has less to lose, so read its lead in the table too."
-    return Claim(text, _under_stress(test, jobs_of), where("Model", _NCC_NET), note=note)
+    return Claim(text, _under_stress(test, jobs_of), where(Model=_NCC_NET), note=note)
 
 
 def _step(text: str, *pairs: tuple[str, str], backbone: str = "") -> Claim:
@@ -132,13 +141,18 @@ def _step(text: str, *pairs: tuple[str, str], backbone: str = "") -> Claim:
 CLAIMS = (
     _step("NCC-Net beats its ResNet backbone", (FULL, BACKBONE), backbone="ResNet"),
     _step("NCC-Net beats its MobileNetV2 backbone", (FULL, BACKBONE), backbone="MobileNet"),
+    _step("Plain coordinate attention improves the backbone", ("CAM", BACKBONE)),
     _step("NACAM alone improves the backbone", ("NACAM", BACKBONE)),
     _step("NACAM beats plain coordinate attention", ("NACAM", "CAM"), (FULL, "CAM+CCAM")),
     _step("CCAM alone improves the backbone", ("CCAM", BACKBONE)),
     _step("CCAM adds to NACAM", (FULL, "NACAM")),
-    Claim("NCC-Net beats its fine-grained rivals", _rivals),
-    Claim("NCC-Net adds few parameters", _cost, where("Cost", "parameters")),
-    Claim("NCC-Net adds few operations", _cost, where("Cost", "multiply-adds")),
+    Claim(
+        "NCC-Net beats its fine-grained rivals",
+        _rivals,
+        published=least_lead("ncc_net", _QUOTED, "MTARSI2"),
+    ),
+    _adds_few("parameters", "parameters"),
+    _adds_few("operations", "multiply-adds"),
     _resists("NCC-Net resists other backgrounds", "background", stress_experiments.drawn_models),
     _resists("NCC-Net resists wrong labels", "label noise", _noise_jobs),
     _resists("NCC-Net resists domain shift", "domain shift", stress_experiments.tested_models),
@@ -151,6 +165,10 @@ CLAIMS = (
     Claim(
         "Each CCAM map keeps to one part of an aircraft",
         untestable("No real chips here have their parts marked."),
+    ),
+    Claim(
+        "NACAM copes better with different scales",
+        untestable("The paper names no measure, nor what the scales are of."),
     ),
     Claim(
         "NACAM makes training faster and steadier",

@@ -12,17 +12,18 @@ from rsstudy.report.claims.evidence import (
     Evidence,
     against_rivals,
     judged,
+    least_lead,
     methods_among,
     on_fgscr,
     paired,
     steps,
     table_of,
     untestable,
-    where,
 )
-from rsstudy.report.pages import baselines, imbalance, locator, three_level
+from rsstudy.report.pages import baselines, locator, three_level
 from rsstudy.report.prose import footing
 from rsstudy.report.tables import Table
+from rsstudy.runs import contests
 from rsstudy.runs import ship_experiments as ships
 from rsstudy.runs.job import BACKBONE
 from rsstudy.runs.record import arms_of
@@ -30,6 +31,8 @@ from rsstudy.runs.study import Study
 
 _BY_BETA, _ON_FGSCR = published.THREE_LEVEL_BY_BETA, published.THREE_LEVEL_ON["FGSCR-42"]
 _QUOTED = {name: own[1] for name, own in published.THREE_LEVEL_COMPARISON.items()}
+_BY_IMBALANCE = published.THREE_LEVEL_BY_IMBALANCE
+_ON_BACKBONE = "The paper claims it for its full model; this is the plain backbone."
 
 
 def _ablation(study: Study) -> Evidence:
@@ -55,7 +58,7 @@ def _headings(study: Study) -> Evidence:
     rectangle, *_, unaided = (
         row["Within 10 degrees"] for row in table_of(locator.headings, study).rows
     )
-    gain, runs = rectangle.minus(unaided), all_runs(study, ships.three_level_full)[:1]
+    gain, runs = rectangle.minus(unaided), three_level.locators_of(study)[:1]
     rows = judged([("the locator's rectangle", "the chip's long side")], [gain])
     caption = (
         "The gain in the percent of test ships whose axis is within 10 degrees of the heading in "
@@ -71,6 +74,13 @@ def _padding(study: Study) -> Evidence:
     return paired(study, "00-padding", arms, pairs)
 
 
+def _balanced_loss(study: Study) -> Evidence:
+    pair = contests.arm_of("three_level"), contests.arm_of(contests.UNWEIGHTED_THREE_LEVEL)
+    arms = baselines.board_of(study, baselines.SHIPS).runs
+    quoted = dict(zip(pair, (_BY_BETA[ships.PAPER_BETA], _BY_BETA[0]), strict=True))
+    return paired(study, "00-balanced-loss", arms, [pair], quoted=quoted)
+
+
 def _rare_classes(study: Study) -> Evidence:
     arms = arms_of(all_runs(study, ships.paper_beta))
     return paired(study, "00-rare-classes", arms, [(ships.BALANCED_BACKBONE, BACKBONE)], PER_CLASS)
@@ -83,13 +93,6 @@ def _betas(study: Study) -> Evidence:
     quoted = {named[beta]: score for beta, score in published.THREE_LEVEL_BY_BETA.items()}
     pairs = [(chosen, other) for other in arms if other != chosen]
     return paired(study, "00-betas", arms, pairs, quoted=quoted)
-
-
-def _factors(study: Study) -> Evidence:
-    runs, subject = all_runs(study, ships.imbalance_factors), "{Remedy} at factor {Factor}"
-    return Evidence(
-        table_of(imbalance.factors, study), runs, PER_CLASS, "", subject, "Per-class gain"
-    )
 
 
 def _rivals(study: Study) -> Evidence:
@@ -121,28 +124,34 @@ CLAIMS = (
     _step("The ship's rectangle (level 2) helps", "no level 2"),
     _step("The ship's middle (level 3) helps", "no level 3"),
     Claim("The ship's middle helps most", _levels),
-    Claim("Grad-CAM helps to find the ship's axis", _headings),
+    Claim(
+        "Grad-CAM helps to find the ship's axis",
+        _headings,
+        note="The paper judges the ship's location by eye; the axis is our stand-in.",
+    ),
+    Claim(
+        "Grad-CAM's mask removes the background",
+        untestable("No real ships here have outlines. Notebook 05 gives the size of the masks."),
+    ),
     _step(
         "Self-calibrated convolution helps",
         "no self-calibration",
         "It starts from half of each pretrained kernel.",
     ),
     Claim("A pooling rate of 4 is best", _pooling_rates),
-    Claim("Padding beats stretching", _padding, where("Arm", f"{ships.FULL}, pad")),
+    Claim("Padding beats stretching", _padding),
     Claim(
         "The class-balanced loss raises top-1",
-        _ablation,
-        steps((ships.BALANCED_BACKBONE, BACKBONE)),
-        (_BY_BETA[ships.PAPER_BETA] - _BY_BETA[0], "ORSC-15"),
-        "The paper's figure is for its full model.",
+        _balanced_loss,
+        note="Notebook 05 tests it on the plain backbone too.",
     ),
-    Claim("The class-balanced loss raises class recall", _rare_classes),
+    Claim("The class-balanced loss raises class recall", _rare_classes, note=_ON_BACKBONE),
     Claim(
-        "Class recall gains at each imbalance factor",
-        _factors,
-        where("Remedy", ships.CLASS_BALANCED),
+        "Accuracy falls as the imbalance grows",
+        untestable("Notebook 06's subsets differ in size as well as in imbalance."),
+        published=(_BY_IMBALANCE[50] - _BY_IMBALANCE[12], "ORSC-15"),
     ),
-    Claim(f"A beta of {ships.PAPER_BETA} is best", _betas),
+    Claim(f"A beta of {ships.PAPER_BETA} is best", _betas, note=_ON_BACKBONE),
     Claim(
         "A smaller beta suits an imbalance of 50",
         untestable("Beta is swept on the whole training part only."),
@@ -150,6 +159,7 @@ CLAIMS = (
     Claim(
         "The three-level model beats its fine-grained rivals",
         _rivals,
+        published=least_lead("three_level", _QUOTED, "its FGSC-23"),
         note="It has the class-balanced loss; notebook 07 also scores it without.",
     ),
     Claim(

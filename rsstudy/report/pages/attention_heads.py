@@ -26,7 +26,7 @@ from rsstudy.report.explained import (
 from rsstudy.report.figures import COLOURS, Picture, heated, picture
 from rsstudy.report.mosaic import Tile, mosaic
 from rsstudy.report.pages.lvam import channel_sheet
-from rsstudy.report.prose import Unavailable, conditions, footing, or_notice
+from rsstudy.report.prose import conditions, footing, or_notice
 from rsstudy.report.tables import Table
 from rsstudy.runs.study import Study
 
@@ -36,7 +36,10 @@ _ATTENTIONS = ("learned", "uniform", "levelled")
 
 @or_notice
 def ccam_maps(study: Study, subject: Subject) -> Picture:
-    each, chips = _with_ccam(study, subject), shown_by(models_of(study, subject))
+    each, chips = (
+        with_method(models_of(study, subject), "ncc_net"),
+        shown_by(models_of(study, subject)),
+    )
     pictures = each.pictures(chips)
     found = counterfactuals(cast(NCCNet, each.model()), each.inputs(chips).chips)
     strongest = found.attention.mean(dim=(0, 2, 3)).argsort(descending=True)[:_SHOWN_MAPS].tolist()
@@ -62,7 +65,7 @@ def ccam_maps(study: Study, subject: Subject) -> Picture:
 
 @or_notice
 def counterfactual_effect(study: Study) -> Table:
-    models = [_with_ccam(study, subject) for subject in SUBJECTS]
+    models = [with_method(models_of(study, subject), "ncc_net") for subject in SUBJECTS]
     rows = [
         {
             "Data": each.job.settings.dataset,
@@ -147,13 +150,6 @@ def _draw_graph(axes: Axes, regions: np.ndarray, edges: np.ndarray) -> None:
     for region, (x, y) in centres.items():
         disc = {"boxstyle": "circle,pad=0.2", "fc": COLOURS[region % len(COLOURS)], "ec": "white"}
         axes.text(x, y, str(region + 1), c="black", size=8, ha="center", va="center", bbox=disc)
-
-
-def _with_ccam(study: Study, subject: Subject) -> Explained:
-    each = with_method(models_of(study, subject), "ncc_net")
-    if not each.run.values["ccam"]:
-        raise Unavailable("With ccam=false, NCC-Net has no attention maps.")
-    return each
 
 
 def _hits(each: Explained) -> Scores:

@@ -9,8 +9,14 @@ from rsstudy.report import leaderboard
 from rsstudy.report.access import all_runs, saved
 from rsstudy.report.board import Board
 from rsstudy.report.figures import Picture
-from rsstudy.report.prose import Reading, backbone_name, conditions, dataset_name, or_notice
-from rsstudy.report.ships import scale_caveat
+from rsstudy.report.prose import (
+    Reading,
+    backbone_name,
+    conditions,
+    dataset_name,
+    or_notice,
+    scale_caveat,
+)
 from rsstudy.report.tables import Table
 from rsstudy.runs import contests
 from rsstudy.runs.controls import controls

@@ -18,9 +18,10 @@ from rsstudy.analysis.intervals import (
 from rsstudy.analysis.probing import Probe
 from rsstudy.data.corruptions import grey
 from rsstudy.methods.presets import PRESETS
-from rsstudy.report import leaderboard
+from rsstudy.report.ablations import unleaked
 from rsstudy.report.access import all_runs, measured, saved, split_of
 from rsstudy.report.figures import Picture, picture
+from rsstudy.report.frontier_plot import draw_points, label_points
 from rsstudy.report.pages.baselines import SHIPS, board_of
 from rsstudy.report.prose import (
     Reading,
@@ -80,12 +81,11 @@ def results(study: Study) -> Table:
     rows, every_run = [], []
     for arm, own in arms.items():
         runs = study.run(own)
-        unleaked = ~runs[0].predictions.leaked
         rows.append(
             _described(arm, runs)
             | {
                 "Top-1": accuracy(runs),
-                "Without leaked chips": accuracy(runs, among=unleaked) if unleaked.any() else None,
+                "Without leaked chips": unleaked(runs),
                 "In greyscale": _in_greyscale(study, own, runs),
                 "Mean per class": accuracy(runs, per_class=True),
                 "Training (s)": round(_seconds(runs)),
@@ -109,11 +109,11 @@ def ablation(study: Study, on_aircraft: bool = False) -> Table:
     steps = [arm for arm in arms if arm != recipes.LONGER]  # which is a side branch
     rivals = {arm: before for before, arm in pairwise(steps)}
     rivals |= {arm: recipes.arm_of("default") for arm in arms if arm not in steps}
-    points = [
-        paired_difference(arms[arm][: len(arms[rival])], arms[rival][: len(arms[arm])])
+    points = {
+        arm: paired_difference(arms[arm][: len(arms[rival])], arms[rival][: len(arms[arm])])
         for arm, rival in rivals.items()
-    ]
-    gains = dict(zip(rivals, adjusted_gains([*rivals.values()], points), strict=True))
+    }
+    gains = adjusted_gains(points, rivals)
     rows = [
         _described(arm, own)
         | {
@@ -200,7 +200,7 @@ def time_chart(study: Study) -> Picture:
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
-        leaderboard.draw_points(axes, arms, points)
+        draw_points(axes, arms, points)
         axes.set(xlabel="Training time (s)", ylabel="Top-1 (%)")
         if study.profile.ships == published.RECORD_DATASET:
             axes.axhline(
@@ -208,7 +208,7 @@ def time_chart(study: Study) -> Picture:
             )
         figure.legend(loc="outside lower center", ncols=4)
         figure.draw_without_rendering()
-        leaderboard.label_points(axes, points)
+        label_points(axes, points)
 
     caption = (
         "Accuracy against training time, with 95% intervals: the presets, notebook 03's two models "

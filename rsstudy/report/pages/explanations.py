@@ -20,22 +20,22 @@ from rsstudy.analysis.heat_scores import (
 from rsstudy.analysis.inputs import inputs_of, picture_heats, probabilities, resized
 from rsstudy.analysis.intervals import Estimate, holm, verdict_on
 from rsstudy.methods.weights import RANDOM
-from rsstudy.report import ships
 from rsstudy.report.access import saved
 from rsstudy.report.explained import (
     SHOWN,
-    SUBJECTS,
     Explained,
     Scores,
     Subject,
+    models_from,
     models_of,
     shown_by,
 )
 from rsstudy.report.figures import COLOURS, Picture, heated, picture
 from rsstudy.report.mosaic import Tile, mosaic
 from rsstudy.report.pages.feature_spaces import NEIGHBOUR, SILHOUETTE, ncc_net_separation
-from rsstudy.report.prose import Reading, conditions, dataset_name, footing, or_notice
+from rsstudy.report.prose import Reading, conditions, dataset_name, footing, or_notice, scale_caveat
 from rsstudy.report.tables import Table
+from rsstudy.runs.explained import pictured_models
 from rsstudy.runs.record import Run
 from rsstudy.runs.study import Study
 from rsstudy.training.model import build_model
@@ -58,7 +58,17 @@ class Deletion:
 
 def deletion_gains(study: Study) -> list[Deletion]:
     """Grad-CAM of each model, the aircraft's first. Raises `Unavailable` if one is missing."""
-    return [_deletion(each, "deletion", picture_heats) for each in _all_models(study)]
+    return [
+        _deletion(each, "deletion", picture_heats) for each in models_from(study, pictured_models)
+    ]
+
+
+def attention_gains(study: Study) -> list[Deletion]:
+    return [
+        _deletion(each, "attention-deletion", attention_heats)
+        for each in models_from(study, pictured_models)
+        if each.run.values["method"] == "lvam_gcn" or each.run.values.get("ccam")
+    ]
 
 
 @or_notice
@@ -84,7 +94,7 @@ def reading(study: Study) -> Reading:
         f"{gains[dataset, NEIGHBOUR]} points."
         for dataset in study.datasets
     ]
-    return Reading([*paragraphs, *ships.scale_caveat(study, [each.run for each in found])])
+    return Reading([*paragraphs, *scale_caveat(study, [each.run for each in found])])
 
 
 @or_notice
@@ -121,12 +131,8 @@ def deletion(study: Study) -> Table:
 
 @or_notice
 def attention_deletion(study: Study) -> Table:
-    found = [
-        _deletion(each, "attention-deletion", attention_heats)
-        for each in _all_models(study)
-        if each.run.values["method"] == "lvam_gcn" or each.run.values.get("ccam")
-    ]
-    return _table(study, "08-attention-deletion", "the mean of the model's attention maps", found)
+    heat = "the mean of the model's attention maps"
+    return _table(study, "08-attention-deletion", heat, attention_gains(study))
 
 
 @or_notice
@@ -150,10 +156,6 @@ def deletion_chart(study: Study) -> Picture:
         f"{conditions(study, [each.run for each in found])}"
     )
     return picture(caption, (8.5, 1.1 + 0.55 * len(found)), draw)
-
-
-def _all_models(study: Study) -> list[Explained]:
-    return [each for subject in SUBJECTS for each in models_of(study, subject)]
 
 
 def _deletion(each: Explained, subject: str, draw: Draw) -> Deletion:

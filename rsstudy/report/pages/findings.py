@@ -17,14 +17,17 @@ from rsstudy.analysis.claims import (
     SUPPORTED,
     UNRESOLVED,
 )
-from rsstudy.report.claims import CLAIMS
+from rsstudy.report.claims import CAVEATS, CLAIMS
 from rsstudy.report.claims.evidence import KEPT, PER_CLASS, TOP_1, Claim
-from rsstudy.report.claims.judging import Finding, Findings, gather, is_small
+from rsstudy.report.claims.judging import Finding, Findings, gather
 from rsstudy.report.figures import COLOURS, Picture, picture
 from rsstudy.report.prose import (
     Reading,
-    backbone_name,
+    dataset_name,
+    input_name,
+    is_small,
     listed_for,
+    network_name,
     seed_count,
 )
 from rsstudy.report.tables import Link, Table
@@ -64,6 +67,7 @@ def reading(found: Findings) -> Reading:
         f"{verdict.capitalize()}: that {'; that '.join(by_verdict[verdict])}."
         for verdict in sorted(by_verdict.keys() - {UNRESOLVED}, reverse=True)
     ]
+    paragraphs += CAVEATS.values()
     if is_small(found.study):
         paragraphs.append(
             "Small scale means smaller networks, smaller inputs and far fewer epochs than the "
@@ -102,7 +106,9 @@ def chart(found: Findings) -> Picture | None:
                     axes.plot(each.published, row, "D", mec="black", mfc="white", mew=1, ms=5)
             axes.set_yticks(range(len(own)), [each.claim.text + each.caution for each in own])
             axes.set_ylim(len(own) - 0.4, -0.6)
-            axes.set_title(paper, loc="left", fontweight="bold")
+            axes.set_title(
+                paper + ", reconstructed" * (paper in CAVEATS), loc="left", fontweight="bold"
+            )
         axes.set_xlabel("Gain in accuracy (points); ours with its 95% interval")
         for verdict, (colour, marker) in _MARKS.items():
             label = verdict + small * (verdict != UNRESOLVED)
@@ -128,14 +134,15 @@ def write_chart(path: str | Path) -> None:
 
 def claims(found: Findings, paper: str) -> Table:
     rows = [
-        _row(found.tested[claim]) if claim in found.tested else _untested(claim, found)
+        _row(found.study, found.tested[claim]) if claim in found.tested else _untested(claim, found)
         for claim in CLAIMS[paper]
     ]
     caption = (
         f"{paper}: the paper's claims, under the {found.study.profile.name} profile. Published "
-        "effects rest on the paper's own data and scale. Brackets are 95% intervals."
+        "effects rest on the paper's own data and scale. Brackets are 95% intervals. "
+        f"{CAVEATS.get(paper, '')}"
     )
-    return found.saved(Table(f"00-claims-{paper.lower()}", caption, rows))
+    return found.saved(Table(f"00-claims-{paper.lower()}", caption.strip(), rows))
 
 
 def tables(found: Findings) -> Sections:
@@ -160,10 +167,10 @@ def _clause(claim: Claim) -> str:
     )
 
 
-def _row(finding: Finding) -> dict[str, Any]:
+def _row(study: Study, finding: Finding) -> dict[str, Any]:
     evidence, outcome, name = finding.evidence, finding.outcome, finding.evidence.table.name
     among = f", the least favourable of {finding.comparisons}" * (finding.comparisons > 1)
-    basis = f"In {evidence.measure}: {outcome.subject}{among}. {_scale(evidence.runs)}"
+    basis = f"In {evidence.measure}: {outcome.subject}{among}. {_scale(study, finding.runs)}"
     return {
         "Claim": finding.claim.text,
         "Published (quoted)": _quoted(
@@ -191,14 +198,13 @@ def _quoted(figure: float | None, data: str) -> str:
     return "none to quote" if figure is None else f"{figure:+.1f} on {data}"
 
 
-def _scale(runs: Sequence[Run]) -> str:
+def _scale(study: Study, runs: Sequence[Run]) -> str:
     if not runs:
         return "Counted, not trained."
     listed = partial(listed_for, runs, between=" and ")
-    backbones = listed(lambda values: backbone_name(values["backbone"]))
-    sides = listed(lambda values: round(values["size"] * values.get("level_scale", 1)))
     epochs, seeds = listed(itemgetter("epochs")), seed_count(runs)
     return (
-        f"{listed(itemgetter('dataset'))}, {backbones}, {sides} px, "
-        f"{epochs} epoch{'s' * (epochs != '1')}, {seeds} seed{'s' * (seeds > 1)}."
+        f"{listed(lambda values: dataset_name(study, values['dataset']))}; {listed(network_name)}; "
+        f"{listed(input_name)}; {epochs} epoch{'s' * (epochs != '1')}; "
+        f"{seeds} seed{'s' * (seeds > 1)}."
     )

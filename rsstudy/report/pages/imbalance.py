@@ -11,12 +11,19 @@ from rsstudy.analysis.ablation import Comparison, compare_steps
 from rsstudy.analysis.intervals import accuracy, paired_difference
 from rsstudy.data.imbalance import thinned_counts
 from rsstudy.nn import ClassBalancedLoss, effective_number
-from rsstudy.report import ships
+from rsstudy.report import ablations
 from rsstudy.report.access import all_runs, summary_of
 from rsstudy.report.figures import COLOURS, Picture, picture
 from rsstudy.report.pages.three_level import QUOTED
-from rsstudy.report.prose import Reading, conditions, dataset_name, footing
-from rsstudy.report.ships import on_each_dataset
+from rsstudy.report.per_dataset import on_each_dataset, saved_table
+from rsstudy.report.prose import (
+    Reading,
+    conditions,
+    dataset_name,
+    footing,
+    scale_caveat,
+    seed_count,
+)
 from rsstudy.report.tables import Table
 from rsstudy.runs import ship_experiments as experiments
 from rsstudy.runs.record import Run, select
@@ -51,7 +58,7 @@ def reading(study: Study) -> Reading:
             "three-level model.",
             "Doubling the chips before the split, not after it, changes the reported accuracy by "
             f"{accuracy(leaky).minus(accuracy(honest))} points, {_seeds(leaky)}.",
-            *ships.scale_caveat(study, both),
+            *scale_caveat(study, both),
         ]
     )
 
@@ -102,7 +109,7 @@ def betas(study: Study) -> Table:
     plain = select(runs, class_balance=0)
     rows = [
         {"Beta": beta}
-        | ships.scores(own)
+        | ablations.scores(own)
         | {
             "Top-1 gain": paired_difference(own, plain) if beta else None,
             "Per-class gain": paired_difference(own, plain, per_class=True) if beta else None,
@@ -115,13 +122,13 @@ def betas(study: Study) -> Table:
         "The plain backbone's test accuracy in percent, and paired gains over a beta of 0, "
         f"which is plain cross-entropy. {footing(study, runs)} {_QUOTED}"
     )
-    return ships.table(study, "06-betas", caption, rows, Beta="g", Paper=".2f")
+    return saved_table(study, "06-betas", caption, rows, Beta="g", Paper=".2f")
 
 
 @on_each_dataset
 def beta_chart(study: Study) -> Picture:
     runs = all_runs(study, experiments.beta_sweep)
-    scores = [ships.scores(select(runs, class_balance=beta)) for beta in BETAS]
+    scores = [ablations.scores(select(runs, class_balance=beta)) for beta in BETAS]
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
@@ -170,7 +177,7 @@ def factors(study: Study) -> Table:
     steps = {step.arm: step for step in _remedy_steps(runs)}
     rows = [
         {"Factor": factor, "Chips": own[0].record.split_sizes["train"], "Remedy": remedy}
-        | ships.scores(own)
+        | ablations.scores(own)
         | {"Per-class gain": step and step.gain, "Verdict": step and step.verdict}
         | {
             "Paper": published.THREE_LEVEL_BY_IMBALANCE[factor]
@@ -189,7 +196,7 @@ def factors(study: Study) -> Table:
         f"{', '.join(map(str, BETA_BY_IMBALANCE.values()))}. {footing(study, runs)} "
         f"{_QUOTED}"
     )
-    return ships.table(study, "06-factors", caption, rows, Paper=".2f")
+    return saved_table(study, "06-factors", caption, rows, Paper=".2f")
 
 
 @on_each_dataset
@@ -212,7 +219,7 @@ def leakage(study: Study) -> Table:
         "image, and a random fifth is held out: before the mirroring under split_first, after it "
         f"under augmented_first. Their test chips differ. {footing(study, honest + leaky)}"
     )
-    return ships.table(study, "06-leakage", caption, rows)
+    return saved_table(study, "06-leakage", caption, rows)
 
 
 def _training_counts(study: Study) -> np.ndarray:
@@ -236,5 +243,5 @@ def _leak_arms(study: Study) -> list[list[Run]]:
 
 
 def _seeds(runs: list[Run]) -> str:
-    count = len({run.values["seed"] for run in runs})
+    count = seed_count(runs)
     return "with one seed" if count == 1 else f"over {count} seeds"

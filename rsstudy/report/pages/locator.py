@@ -11,11 +11,10 @@ from rsstudy.analysis.intervals import estimate
 from rsstudy.data.catalog import source_of
 from rsstudy.methods import crops
 from rsstudy.methods.plain import Plain
-from rsstudy.report import ships
 from rsstudy.report.access import all_runs, measured, shown_test_chips, split_of
 from rsstudy.report.figures import Picture, heated, sheet
+from rsstudy.report.per_dataset import on_each_dataset, saved_table
 from rsstudy.report.prose import Unavailable, conditions, footing, or_notice
-from rsstudy.report.ships import on_each_dataset
 from rsstudy.report.tables import Table
 from rsstudy.runs.job import Job
 from rsstudy.runs.ship_experiments import three_level_full
@@ -68,7 +67,7 @@ def headings(study: Study) -> Table:
         f"Percent of {len(groups)} test ships whose axis is near the heading in their file name, "
         f"with the median mask and error. {footing(study, runs)}"
     )
-    return ships.table(study, "05-headings", caption, rows)
+    return saved_table(study, "05-headings", caption, rows)
 
 
 def _levels(study: Study, threshold: float | None) -> Picture:

@@ -10,12 +10,12 @@ from rsstudy.analysis.attention import attention_weights, fixation
 from rsstudy.analysis.intervals import Estimate, binomial, estimate, paired_difference
 from rsstudy.data.splits import Split
 from rsstudy.methods.lvam_gcn import LVAMGraph
-from rsstudy.report import classes, ships
+from rsstudy.report import ablations, classes
 from rsstudy.report.access import all_runs, measured, shown_test_chips, split_of
 from rsstudy.report.figures import Picture, heated
 from rsstudy.report.mosaic import Tile, mosaic
-from rsstudy.report.prose import Reading, conditions, dataset_name, footing, or_notice
-from rsstudy.report.ships import on_each_dataset
+from rsstudy.report.per_dataset import on_each_dataset, saved_table
+from rsstudy.report.prose import Reading, conditions, dataset_name, footing, or_notice, scale_caveat
 from rsstudy.report.tables import Table
 from rsstudy.runs.job import BACKBONE, Job
 from rsstudy.runs.record import Run, arms_of, select
@@ -49,7 +49,7 @@ def reading(study: Study) -> Reading:
             f"against the same layer without them, add {edges}.",
             f"An attention channel peaks in its own usual cell of the map in {stays_put} percent "
             "of cases, wherever the ship lies.",
-            *ships.scale_caveat(study, runs),
+            *scale_caveat(study, runs),
         ]
     )
 
@@ -60,8 +60,8 @@ def ablation(study: Study) -> Table:
     arms = arms_of(runs)
     rows = [
         {"Arm": arm, "Rate": own[0].values["lr"]}
-        | ships.scores(own)
-        | ships.unleaked(own)
+        | ablations.scores(own)
+        | {"Top-1, unleaked": ablations.unleaked(own)}
         | {"Gain": None if arm == BACKBONE else paired_difference(own, arms[BACKBONE])}
         for arm, own in arms.items()
     ]
@@ -69,25 +69,25 @@ def ablation(study: Study) -> Table:
         "Test accuracy in percent, and the paired top-1 gain over the backbone in points. "
         f"{footing(study, runs)} {_UNQUOTED}"
     )
-    return ships.table(study, "04-ablation", caption, rows)
+    return saved_table(study, "04-ablation", caption, rows)
 
 
 @on_each_dataset
 def comparisons(study: Study) -> Table:
     runs = all_runs(study, lvam_ablation)
     steps = compare_steps(runs, LVAM_STEPS)
-    return ships.comparison_table(study, "04-comparisons", runs, steps, _UNQUOTED)
+    return ablations.comparison_table(study, "04-comparisons", runs, steps, _UNQUOTED)
 
 
 @on_each_dataset
 def gain_chart(study: Study) -> Picture:
     runs = all_runs(study, lvam_ablation)
-    return ships.gain_chart(study, runs, compare_steps(runs, LVAM_STEPS), "")
+    return ablations.gain_chart(study, runs, compare_steps(runs, LVAM_STEPS), "")
 
 
 @on_each_dataset
 def cost(study: Study) -> Table:
-    return ships.cost_table(study, "04-cost", all_runs(study, lvam_ablation))
+    return ablations.cost_table(study, "04-cost", all_runs(study, lvam_ablation))
 
 
 @on_each_dataset
@@ -141,24 +141,24 @@ def attention_places(study: Study) -> Table:
                 ),
                 "Peak in its usual cell": _stays_put(values),
             }
-            | ships.scores([run])
+            | ablations.scores([run])
         )
     caption = (
         "On validation chips, the percent of a channel's weight that lies in one cell, and how "
         "often that is the channel's commonest cell; then test accuracy. A channel that followed "
         f"a part would move with the ship. {footing(study, runs)}"
     )
-    return ships.table(study, "04-attention", caption, rows)
+    return saved_table(study, "04-attention", caption, rows)
 
 
 @or_notice
 def tuning(study: Study) -> Table | Reading:
-    return ships.tuning_table(study, "04-tuning", lvam_trials, lvam_ablation)
+    return ablations.tuning_table(study, "04-tuning", lvam_trials, lvam_ablation)
 
 
 @on_each_dataset
 def learning_curves(study: Study) -> Picture:
-    return ships.learning_curves(study, all_runs(study, lvam_ablation))
+    return ablations.learning_curves(study, all_runs(study, lvam_ablation))
 
 
 @or_notice
@@ -186,7 +186,7 @@ def schedules(study: Study) -> Table:
         f"{conditions(study, runs)} Brackets are 95% intervals over single validation chips."
     )
     formats = dict.fromkeys(list(rows[0])[2:5], ".2f")
-    return ships.table(study, "04-schedules", caption, rows, **formats)
+    return saved_table(study, "04-schedules", caption, rows, **formats)
 
 
 def _fixation(study: Study, job: Job, run: Run) -> dict[str, list[float]]:

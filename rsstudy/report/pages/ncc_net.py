@@ -10,6 +10,7 @@ from rsstudy.analysis.ablation import backbones_of, compare_arms
 from rsstudy.analysis.cost import count_cost
 from rsstudy.analysis.intervals import accuracy, paired_difference
 from rsstudy.analysis.published import NCC_DATASETS, ncc_ablation_row
+from rsstudy.report.ablations import comparison_table
 from rsstudy.report.access import all_runs, saved
 from rsstudy.report.figures import COLOURS, Picture, draw_gains, draw_intervals, picture
 from rsstudy.report.prose import (
@@ -19,6 +20,7 @@ from rsstudy.report.prose import (
     dataset_name,
     footing,
     or_notice,
+    scale_caveat,
 )
 from rsstudy.report.tables import Table
 from rsstudy.runs import ncc_experiments
@@ -117,23 +119,7 @@ def learning_curves(study: Study) -> Picture:
 @or_notice
 def comparisons(study: Study) -> Table:
     runs = all_runs(study, ncc_experiments.ncc_ablation)
-    rows = [
-        {
-            "Backbone": backbone_name(step.backbone),
-            "Arm": step.arm,
-            "Against": step.against,
-            "Gain": step.gain,
-            "Paper gain": step.published_gain,
-            "Adjusted p": step.adjusted_p,
-            "Verdict": step.verdict,
-        }
-        for step in compare_arms(runs)
-    ]
-    caption = (
-        f"Paired top-1 gains in points. Verdicts use p < 0.05 after Holm's adjustment for all "
-        f"{len(rows)} rows. {footing(study, runs)} {_QUOTED}"
-    )
-    return saved(study, Table("03-comparisons", caption, rows))
+    return comparison_table(study, "03-comparisons", runs, compare_arms(runs), _QUOTED)
 
 
 def paper_scale_cost(study: Study) -> Table:
@@ -196,13 +182,7 @@ def reading(study: Study) -> Reading:
         f"Allowing for their number, {len(resolved)} of {len(steps)} comparisons are resolved"
         + (f": {'; '.join(resolved)}." if resolved else ".")
     )
-    if study.profile is not PAPER:
-        settings = runs[0].record.settings
-        paragraphs.append(
-            f"These runs have {settings['epochs']} epochs on small inputs, which favours whatever "
-            "learns fastest. They neither confirm nor refute a gain at the paper's scale."
-        )
-    return Reading(paragraphs)
+    return Reading([*paragraphs, *scale_caveat(study, runs)])
 
 
 def _arm_row(runs: Sequence[Run], arm: str) -> dict[str, object]:

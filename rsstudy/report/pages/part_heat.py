@@ -8,9 +8,11 @@ from rsstudy.analysis.heat_scores import share_on
 from rsstudy.analysis.inputs import picture_heats
 from rsstudy.data import drawn
 from rsstudy.report.access import saved
-from rsstudy.report.explained import SUBJECTS, Explained, Scores, models_of
-from rsstudy.report.prose import Unavailable, footing, or_notice
+from rsstudy.report.explained import Explained, Scores, models_from
+from rsstudy.report.prose import footing, or_notice
 from rsstudy.report.tables import Table
+from rsstudy.runs.explained import masked_models
+from rsstudy.runs.stress_experiments import base_arm
 from rsstudy.runs.study import Study
 
 _CHIPS = 600
@@ -18,15 +20,13 @@ _CHIPS = 600
 
 @or_notice
 def shares(study: Study) -> Table:
-    if not drawn.DATASETS.keys() >= set(study.datasets):
-        raise Unavailable(
-            "Real chips have no masks of their parts. The demo profile measures this on drawn "
-            "chips: rsstudy reproduce --profile demo --only 08"
-        )
-    models, rows = [each for subject in SUBJECTS for each in models_of(study, subject)], []
+    models, rows = models_from(study, masked_models), []
     for each in models:
         scores = each.scores("part-heat", _CHIPS, functools.partial(_shares, each))
-        row: dict[str, object] = {"Data": each.job.settings.dataset, "Model": each.job.arm}
+        row: dict[str, object] = {
+            "Data": each.job.settings.dataset,
+            "Model": base_arm(each.job.arm),
+        }
         for name in ("parts", "object"):
             heat, area = scores[f"heat on {name}"], scores[f"area of {name}"]
             row[f"Area of {name}"] = 100 * float(area.mean())

@@ -6,11 +6,11 @@ from rsstudy.analysis import published
 from rsstudy.analysis.ablation import THREE_LEVEL_STEPS, Comparison, compare_steps
 from rsstudy.analysis.intervals import accuracy, estimate, paired_difference
 from rsstudy.analysis.warm_start import STARTS, probe_hits
-from rsstudy.report import classes, ships
+from rsstudy.report import ablations, classes
 from rsstudy.report.access import all_runs, measured, split_of
 from rsstudy.report.figures import Picture
-from rsstudy.report.prose import Reading, dataset_name, footing, or_notice
-from rsstudy.report.ships import on_each_dataset
+from rsstudy.report.per_dataset import on_each_dataset, saved_table
+from rsstudy.report.prose import Reading, dataset_name, footing, or_notice, scale_caveat
 from rsstudy.report.tables import Table
 from rsstudy.runs import ship_experiments as experiments
 from rsstudy.runs.job import BACKBONE, Job, distinct
@@ -26,7 +26,7 @@ _PAPER = {"Paper": ".2f", "Paper, its version": ".2f"}
 def reading(study: Study) -> Reading:
     runs = all_runs(study, experiments.three_level_ablation)
     steps = {step.against: step for step in _steps(runs) if step.arm == FULL}
-    locators = _locators(study)
+    locators = locators_of(study)
     locator = locators[0].values
 
     def gain(against: str) -> str:
@@ -44,7 +44,7 @@ def reading(study: Study) -> Reading:
             "as a position. The locator, which is the plain backbone on those chips after "
             f"{locator['epochs']} epochs, scores {accuracy(locators)} by itself, against the full "
             f"model's {accuracy(select(runs, arm=FULL))}.",
-            *ships.scale_caveat(study, runs),
+            *scale_caveat(study, runs),
         ]
     )
 
@@ -52,13 +52,13 @@ def reading(study: Study) -> Reading:
 @on_each_dataset
 def ablation(study: Study) -> Table:
     runs = all_runs(study, experiments.three_level_ablation)
-    locators = _locators(study)
+    locators = locators_of(study)
     arms = arms_of(runs) | {"the locator alone": locators}
     theirs = published.THREE_LEVEL_ON.get(study.profile.ships, {})
     rows = [
         {"Arm": arm, "Rate": own[0].values["lr"]}
-        | ships.scores(own)
-        | ships.unleaked(own)
+        | ablations.scores(own)
+        | {"Top-1, unleaked": ablations.unleaked(own)}
         | {"Paper": published.THREE_LEVEL_ABLATION.get(arm)}
         | ({"Paper, its version": theirs.get(arm)} if theirs else {})
         for arm, own in arms.items()
@@ -71,26 +71,26 @@ def ablation(study: Study) -> Table:
         f"{locator['epochs']} epochs at {locator['size']} px (seed {seeds}). {QUOTED}"
         + (" Its version of this dataset has fewer classes and another split." if theirs else "")
     )
-    return ships.table(study, "05-ablation", caption, rows, **_PAPER)
+    return saved_table(study, "05-ablation", caption, rows, **_PAPER)
 
 
 @on_each_dataset
 def comparisons(study: Study) -> Table:
     runs = all_runs(study, experiments.three_level_ablation)
-    return ships.comparison_table(study, "05-comparisons", runs, _steps(runs), QUOTED)
+    return ablations.comparison_table(study, "05-comparisons", runs, _steps(runs), QUOTED)
 
 
 @on_each_dataset
 def gain_chart(study: Study) -> Picture:
     runs = all_runs(study, experiments.three_level_ablation)
-    return ships.gain_chart(study, runs, _steps(runs), QUOTED)
+    return ablations.gain_chart(study, runs, _steps(runs), QUOTED)
 
 
 @on_each_dataset
 def cost(study: Study) -> Table:
     runs = all_runs(study, experiments.three_level_ablation)
     shown = [run for arm in (BACKBONE, FULL, WHOLE_CHIPS) for run in select(runs, arm=arm)]
-    return ships.cost_table(study, "05-cost", shown)
+    return ablations.cost_table(study, "05-cost", shown)
 
 
 @on_each_dataset
@@ -116,7 +116,7 @@ def warm_start(study: Study) -> Table:
         "features with which this run's backbone starts, after new batch-norm statistics: "
         f"{footing(study, [run])}"
     )
-    return ships.table(study, "05-warm-start", caption, rows)
+    return saved_table(study, "05-warm-start", caption, rows)
 
 
 @on_each_dataset
@@ -125,14 +125,14 @@ def pooling_rates(study: Study) -> Table:
     chosen = select(runs, pooling_rate=4)
     rows = [
         {"Pooling rate": rate}
-        | ships.scores(own)
+        | ablations.scores(own)
         | {"Gain over rate 4": None if own == chosen else paired_difference(own, chosen)}
         | {"Paper": published.THREE_LEVEL_BY_POOLING_RATE[rate]}
         for rate in experiments.POOLING_RATES
         for own in [select(runs, pooling_rate=rate)]
     ]
     caption = f"The full model's test accuracy in percent. {footing(study, runs)} {QUOTED}"
-    return ships.table(study, "05-pooling-rates", caption, rows, **_PAPER)
+    return saved_table(study, "05-pooling-rates", caption, rows, **_PAPER)
 
 
 @on_each_dataset
@@ -140,7 +140,7 @@ def padding(study: Study) -> Table:
     runs = all_runs(study, experiments.fit_comparison)
     rows = [
         {"Arm": arm, "Fit": fit}
-        | ships.scores(own)
+        | ablations.scores(own)
         | {"Gain from stretching": None if own == padded else paired_difference(own, padded)}
         for arm in (BACKBONE, FULL)
         for padded in [select(runs, arm=f"{arm}, pad")]
@@ -151,7 +151,7 @@ def padding(study: Study) -> Table:
         "Test accuracy in percent. The full model stretches its three levels, and keeps its "
         f"locator. {footing(study, runs)} The paper prefers padding, but gives no figure."
     )
-    return ships.table(study, "05-padding", caption, rows)
+    return saved_table(study, "05-padding", caption, rows)
 
 
 @on_each_dataset
@@ -179,15 +179,15 @@ def predictions(study: Study) -> Picture:
 @or_notice
 def tuning(study: Study) -> Table | Reading:
     trials, tuned = experiments.three_level_trials, experiments.three_level_ablation
-    return ships.tuning_table(study, "05-tuning", trials, tuned)
+    return ablations.tuning_table(study, "05-tuning", trials, tuned)
 
 
 @on_each_dataset
 def learning_curves(study: Study) -> Picture:
-    return ships.learning_curves(study, all_runs(study, experiments.three_level_ablation))
+    return ablations.learning_curves(study, all_runs(study, experiments.three_level_ablation))
 
 
-def _locators(study: Study) -> list[Run]:
+def locators_of(study: Study) -> list[Run]:
     stages = map(Job.first_stage, study.jobs(experiments.three_level_full))
     return study.run(distinct(filter(None, stages)))
 
