@@ -24,9 +24,7 @@ COMMANDS = {
     page.name: commands
     for page in PAGES
     for script in ["".join(re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL))]
-    if (
-        commands := re.findall(r"^(?:\.venv/bin/)?((?:rsstudy|papermill) .*)", script, re.MULTILINE)
-    )
+    if (commands := re.findall(r"^((?:rsstudy|papermill) .*)", script, re.MULTILINE))
 }
 _TINY = [f"--set={key}={value}" for key, value in (TINY | {"epochs": 1}).items()]
 QUICKER = {

@@ -48,6 +48,11 @@ def test_the_least_favourable_comparison_decides(rows, expected):
     assert (outcome.effect.mean, outcome.verdict) == expected
 
 
+def test_of_two_costs_the_larger_decides():
+    costs = [Outcome("", about(mean), None, "supported", is_cost=True) for mean in (8, 13)]
+    assert deciding(costs).effect.mean == 13
+
+
 def test_a_limit_is_judged_by_the_whole_interval():
     verdicts = [under_limit(about(mean), 25) for mean in (23, 24, 26, 27)]
     assert verdicts == ["supported", "unresolved", "unresolved", "contradicted"]

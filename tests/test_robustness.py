@@ -96,6 +96,15 @@ def test_few_shot_runs_leave_validation_no_epoch_to_choose(profile):
     assert {(job.settings.epochs, job.settings.shots) for job in stages} == {(1, fewest)}
 
 
+def test_the_best_preset_meets_every_stress_but_wrong_labels_under_cpu():
+    def has_best(levels):
+        return {any("best" in job.arm for job in jobs) for jobs in levels.values()}
+
+    assert has_best(experiments.shot_levels(CPU) | experiments.class_levels(CPU)) == {True}
+    assert has_best(experiments.noise_levels(CPU)) == {False}
+    assert has_best(experiments.noise_levels(PROFILES["paper"])) == {True}
+
+
 def test_stressed_arms_reuse_the_trials_of_their_entries():
     def trials(jobs):
         return [trial.settings for job in jobs for trial in job.trials()]

@@ -19,6 +19,7 @@ class Outcome(NamedTuple):
     effect: Estimate
     published: float | None
     table_verdict: str
+    is_cost: bool = False  # so that more is less favourable
 
     @property
     def verdict(self) -> str:
@@ -27,7 +28,11 @@ class Outcome(NamedTuple):
 
 def deciding(outcomes: Sequence[Outcome]) -> Outcome:
     """A claim needs all of its comparisons to hold, so the least favourable one decides."""
-    return min(outcomes, key=lambda each: (_WORST_FIRST.index(each.verdict), each.effect.mean))
+
+    def favour(each: Outcome) -> tuple[int, float]:
+        return _WORST_FIRST.index(each.verdict), each.effect.mean * (-1 if each.is_cost else 1)
+
+    return min(outcomes, key=favour)
 
 
 def under_limit(value: Estimate, limit: float) -> str:

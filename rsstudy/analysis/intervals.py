@@ -23,7 +23,7 @@ class Estimate:
     """A percentage, or a difference in points."""
 
     mean: float
-    variances: tuple[_Variance, ...]
+    variances: tuple[_Variance, ...]  # none for an exact count
     is_difference: bool = False
 
     @property
@@ -51,7 +51,8 @@ class Estimate:
 
     def __str__(self) -> str:
         form = "+z.1f" if self.is_difference else ".1f"
-        return f"{self.mean:{form}} ({self.low:{form}} to {self.high:{form}})"
+        interval = f" ({self.low:{form}} to {self.high:{form}})" if self.variances else ""
+        return f"{self.mean:{form}}{interval}"
 
     @property
     def _freedom(self) -> float:

@@ -155,5 +155,5 @@ def scale_caveat(study: Study, runs: Sequence[Run]) -> list[str]:
     at_most = "up to " * any(run.values["epochs"] < epochs for run in runs)
     return [
         f"These runs have {at_most}{epochs} epoch{'s' * (epochs > 1)} at {size} px. A small scale "
-        "favours whatever learns fastest, so they neither confirm nor refute a gain at the paper's."
+        "favours whatever learns fastest, and neither confirms nor refutes a published gain."
     ]

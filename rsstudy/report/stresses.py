@@ -27,7 +27,8 @@ Values = dict[str, list[float]]
 
 
 def label_noise(study: Study) -> Stress:
-    note = (
+    spared = experiments.SCALES[study.profile.name].spared_wrong_labels
+    note = "".join(f"The {preset} preset is left out, for its cost. " for preset in spared) + (
         "A wrong label is any other class, drawn evenly, and validation labels are as often wrong. "
         f"{reference_note(study)}"
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 from rsstudy.analysis.claims import Outcome
 from rsstudy.analysis.intervals import Estimate, holm, paired_difference, verdict_on
+from rsstudy.methods import method_named
 from rsstudy.methods.networks import NETWORKS
 from rsstudy.report.leaderboard import shown_name
 from rsstudy.report.pages import baselines
@@ -20,6 +21,7 @@ from rsstudy.runs.study import Study
 TOP_1, PER_CLASS = "top-1 points", "mean per-class points"
 KEPT = "top-1 points kept under stress"
 HOLM = "Verdicts use p < 0.05 after Holm's adjustment for this table's rows."
+ADDED = "Added (%)"  # the column of a cost
 LITTLE = 25  # the percent of extra cost under which we grant that a paper's model costs little
 
 Row = Mapping[str, Any]
@@ -36,7 +38,8 @@ class Evidence:
 
     def outcome(self, row: Row) -> Outcome:
         subject = self.subject.format_map(row)
-        return Outcome(subject, row[self.effect], row.get("Paper gain"), row["Verdict"])
+        is_cost = self.effect == ADDED
+        return Outcome(subject, row[self.effect], row.get("Paper gain"), row["Verdict"], is_cost)
 
     def runs_behind(self, row: Row) -> list[Run]:
         """In a table of several backbones, only those of the row's own."""
@@ -67,7 +70,7 @@ def where(**cells: object) -> Callable[[Row], bool]:
 def least_lead(method: str, quoted: Mapping[str, float], data: str) -> tuple[float, str]:
     """A paper's margin over the best rival in its own table."""
     rival = max(methods_among(quoted), key=quoted.__getitem__)
-    return quoted[method] - quoted[rival], f"{data}, over {contests.arm_of(rival)}"
+    return quoted[method] - quoted[rival], f"{data}, over {method_named(rival).title}"
 
 
 def on_fgscr(source: Source) -> Source:

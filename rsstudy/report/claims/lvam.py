@@ -9,6 +9,7 @@ from rsstudy.analysis.intervals import Estimate
 from rsstudy.methods.networks import NETWORKS
 from rsstudy.report.access import all_runs, measured
 from rsstudy.report.claims.evidence import (
+    ADDED,
     LITTLE,
     PER_CLASS,
     Claim,
@@ -45,13 +46,13 @@ def _time(study: Study) -> Evidence:
     timing = measured(study, "test-time", runs, dict)  # notebook 04 takes it
     extra = 100 * (np.divide(timing.values[ships.LVAM_FULL], timing.values[BACKBONE]) - 1)
     added = Estimate(extra.mean(), ((extra.var(ddof=1) / len(extra), len(extra) - 1),), True)
-    row = {"Arm": ships.LVAM_FULL, "Against": BACKBONE, "Added (%)": added}
+    row = {"Arm": ships.LVAM_FULL, "Against": BACKBONE, ADDED: added}
     caption = (
         f"Test time, with a 95% interval over {len(extra)} rounds on {timing.hardware['name']}. We "
         f"call under {LITTLE}% little. {conditions(study, runs)}"
     )
     table = Table("00-lvam-time", caption, [row | {"Verdict": under_limit(added, LITTLE)}])
-    return Evidence(table, runs, "percent of test time added", effect="Added (%)")
+    return Evidence(table, runs, "percent of test time added", effect=ADDED)
 
 
 def _attention(study: Study) -> Evidence:

@@ -9,6 +9,7 @@ from rsstudy.analysis.heat_scores import RANDOM_MAP
 from rsstudy.analysis.intervals import Estimate
 from rsstudy.report.access import all_runs
 from rsstudy.report.claims.evidence import (
+    ADDED,
     HOLM,
     KEPT,
     LITTLE,
@@ -54,7 +55,7 @@ def _cost(study: Study) -> Evidence:
         ours = {arm: (c.parameters + c.imagenet_head, c.multiply_adds) for arm, c in costs.items()}
         theirs = {arm: published.ncc_ablation_row(backbone, arm) for arm in costs}
         rows += [
-            {"Backbone": backbone_name(backbone), "Arm": arm, "Cost": name, "Added (%)": added}
+            {"Backbone": backbone_name(backbone), "Arm": arm, "Cost": name, ADDED: added}
             | {"Paper gain": 100 * (theirs[arm][place] / theirs[BACKBONE][place] - 1)}
             | {"Verdict": under_limit(added, LITTLE)}
             for arm in ("NACAM", FULL)
@@ -67,9 +68,7 @@ def _cost(study: Study) -> Evidence:
         "paper's figures are quoted from its Table 2."
     )
     table = Table("00-ncc-net-cost", caption, rows)
-    return Evidence(
-        table, [], "percent added", "that backbone", "{Cost} of {Backbone}", "Added (%)"
-    )
+    return Evidence(table, [], "percent added", "that backbone", "{Cost} of {Backbone}", ADDED)
 
 
 def _adds_few(things: str, cost: str) -> Claim:
@@ -153,7 +152,11 @@ CLAIMS = (
     ),
     _adds_few("parameters", "parameters"),
     _adds_few("operations", "multiply-adds"),
-    _resists("NCC-Net resists other backgrounds", "background", stress_experiments.drawn_models),
+    _resists(
+        "NCC-Net resists other backgrounds (drawn chips)",
+        "background",
+        stress_experiments.drawn_models,
+    ),
     _resists("NCC-Net resists wrong labels", "label noise", _noise_jobs),
     _resists("NCC-Net resists domain shift", "domain shift", stress_experiments.tested_models),
     Claim(
