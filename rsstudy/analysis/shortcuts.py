@@ -11,7 +11,7 @@ from rsstudy.data.chips import ChipSet
 from rsstudy.progress import progress
 
 MOST_CHIPS = 10_000  # chips come in hash order, so the first are a fair sample
-FOLDS = 5
+FOLDS, TREES = 5, 40
 GIVEN_AWAY = 0.9  # area under the ROC curve of one class against the rest
 _FEWEST_GROUPS = 8  # of a class and of the rest; fewer reach that area by chance
 _SIDE, _FRAME = 32, 3
@@ -52,7 +52,7 @@ def border(square: np.ndarray) -> np.ndarray:
 
 
 def small_forest() -> RandomForestClassifier:
-    return RandomForestClassifier(40, min_samples_leaf=3, random_state=0)
+    return RandomForestClassifier(TREES, min_samples_leaf=3, random_state=0)
 
 
 def score_cue(
