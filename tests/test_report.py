@@ -81,7 +81,7 @@ def test_new_settings_never_show_old_results(tmp_path):
     assert len({row.rpartition(",")[2] for row in listed}) == len(listed)
     listed = [row for row in listed if row.startswith("cpu,")]  # `paper` is unchanged
     # These arms pin their own epochs, or have five anyway.
-    own = r"twice the epochs|chips a class|labels|left out|drawn ships|locator,.*,64,"
+    own = r"twice the epochs|chips a class|labels|left out|drawn ships|locator,.*,128,[13],"
     own += r"|Aligned, default|,5,\d,"
     assert listed and all(re.search(own, row) for row in listed)
     study = Study("cpu", out="out", settings={"epochs": 5})

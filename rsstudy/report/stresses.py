@@ -28,9 +28,10 @@ Values = dict[str, list[float]]
 
 def label_noise(study: Study) -> Stress:
     spared = experiments.SCALES[study.profile.name].spared_wrong_labels
-    note = "".join(f"The {preset} preset is left out, for its cost. " for preset in spared) + (
-        "A wrong label is any other class, drawn evenly, and validation labels are as often wrong. "
-        f"{reference_note(study)}"
+    left_out = "".join(f"The {preset} preset is left out, for its cost. " for preset in spared)
+    note = (
+        f"{left_out}A wrong label is any other class, drawn evenly, and validation labels are as "
+        f"often wrong. {reference_note(study)}"
     )
     return _trained(study, experiments.noise_levels(study.profile), note)
 
@@ -52,10 +53,9 @@ def corruptions(study: Study) -> Stress:
         for arm, own in values.items()
     }
     groups = runs[0].predictions.groups
-    sample = f"{count} of {len(groups)} test chips, the first by content hash. " * (
-        count < len(groups)
-    )
-    note = f"{sample}{NO_FLIPS} {footing(study, runs)}"
+    note = f"{NO_FLIPS} {footing(study, runs)}"
+    if count < len(groups):
+        note = f"{count} of {len(groups)} test chips, the first by content hash. {note}"
     return Stress(hits, groups[:count], note)
 
 

@@ -30,7 +30,10 @@ from rsstudy.training.views import views_of
 def fit(
     job: Job, split: Split, store: Store, checkpoint: Path
 ) -> tuple[Trainer, Examples, Examples]:
-    """Train or resume, and save the weights. The caller holds the run's claim."""
+    """Train or resume, and save the weights. The caller holds the run's claim.
+
+    Returns the trainer with its training and validation examples.
+    """
     release_freed_memory()
     settings, chips = job.settings, split.chips
     run_id = job.run_id(split.digest)

@@ -6,19 +6,11 @@ from functools import cache
 from pathlib import Path
 
 from rsstudy import paths
-from rsstudy.analysis.claims import (
-    UNRESOLVED,
-    Outcome,
-    deciding,
-)
+from rsstudy.analysis.claims import UNRESOLVED, Outcome, deciding
 from rsstudy.report.access import tables_folder
 from rsstudy.report.claims import CLAIMS
 from rsstudy.report.claims.evidence import Claim, Evidence, Source
-from rsstudy.report.prose import (
-    Unavailable,
-    is_small,
-    seed_count,
-)
+from rsstudy.report.prose import Unavailable, is_small, seed_count
 from rsstudy.report.tables import Table
 from rsstudy.runs.profiles import CPU, DEMO
 from rsstudy.runs.record import Run

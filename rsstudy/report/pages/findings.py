@@ -11,12 +11,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from rsstudy.analysis.claims import (
-    CONTRADICTED,
-    NOT_TESTABLE,
-    SUPPORTED,
-    UNRESOLVED,
-)
+from rsstudy.analysis.claims import CONTRADICTED, NOT_TESTABLE, SUPPORTED, UNRESOLVED
 from rsstudy.report.claims import CAVEATS, CLAIMS
 from rsstudy.report.claims.evidence import KEPT, PER_CLASS, TOP_1, Claim
 from rsstudy.report.claims.judging import Finding, Findings, gather
