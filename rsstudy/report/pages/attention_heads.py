@@ -36,10 +36,8 @@ _ATTENTIONS = ("learned", "uniform", "levelled")
 
 @or_notice
 def ccam_maps(study: Study, subject: Subject) -> Picture:
-    each, chips = (
-        with_method(models_of(study, subject), "ncc_net"),
-        shown_by(models_of(study, subject)),
-    )
+    models = models_of(study, subject)
+    each, chips = with_method(models, "ncc_net"), shown_by(models)
     pictures = each.pictures(chips)
     found = counterfactuals(cast(NCCNet, each.model()), each.inputs(chips).chips)
     strongest = found.attention.mean(dim=(0, 2, 3)).argsort(descending=True)[:_SHOWN_MAPS].tolist()
