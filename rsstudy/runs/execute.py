@@ -37,7 +37,7 @@ def _train(job: Job, split: Split, store: Store, profile: str, run_id: str) -> R
     trainer, train, validation = fit(job, split, store, store.checkpoint_path(run_id))
 
     best = trainer.kept_epoch()
-    metrics = {"validation_oa": best["validation_oa"]}
+    metrics = {"validation_oa": best["validation_oa"]} if len(validation.rows) else {}
     predictions = None
     if job.scored and not settings.trial:
         predictions = _predictions(trainer.logits(train.pixels, split.test), split)

@@ -42,8 +42,11 @@ def fit(
     (rows, labels), held = supervision(settings, split)
     counts = np.bincount(labels, minlength=len(chips.classes))
     model = build_model(settings, len(chips.classes), counts)
+    if job.start:
+        job.start.load_into(model, settings, chips.classes)
     _load_first_stage(job, model, split, store)
-    trainer = Trainer(model, settings, choose_hardware(settings.precision, model))
+    hardware = choose_hardware(settings.precision, model)
+    trainer = Trainer(model, settings, hardware, is_new=not job.start)
     note(f"Training {job} on {trainer.hardware}.")
 
     pixels = _inputs(job, model, split, store, np.concatenate([rows, held.rows, split.test]))
@@ -70,11 +73,10 @@ def supervision(settings: Settings, split: Split) -> tuple[Labelled, Labelled]:
     known = np.setdiff1d(np.arange(len(split.chips.classes)), absent)
 
     def told(part: np.ndarray, shots: int) -> Labelled:
-        return (
-            Labelled(part, labels[part])
-            .among(known, shots)
-            .mislabelled(known, settings.wrong_labels)
-        )
+        own = Labelled(part, labels[part])
+        if not len(part):
+            return own
+        return own.among(known, shots).mislabelled(known, settings.wrong_labels)
 
     held_shots = math.ceil(VALIDATION_SHARE * settings.shots)
     return told(rows, settings.shots), told(split.validation, held_shots)

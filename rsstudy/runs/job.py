@@ -12,6 +12,7 @@ from rsstudy.methods.catalog import code_checksum
 from rsstudy.methods.weights import PRETRAINED, RANDOM, find_weights
 from rsstudy.training import loop
 from rsstudy.training.settings import Settings, make_settings
+from rsstudy.training.start import Start
 
 _NOT_INHERITED = {"method", "options", "head_rate", "train_limit", "trial"}
 _NOT_INHERITED |= {"class_balance", "logit_adjustment", "sampling"}
@@ -26,6 +27,7 @@ class Job:
     optional: bool = False  # left out, with a warning, if its weights cannot be had
     scored: bool = True  # on the test part
     scratch: bool = False  # stored in the cache, as it is no result
+    start: Start | None = None  # replaces the weights that the settings name
 
     def __str__(self) -> str:
         settings = self.settings
@@ -43,7 +45,9 @@ class Job:
         if changes is None or set(self.searched) - changes.keys() - _NOT_INHERITED:
             return None  # one that shares a rate still to be found is known only afterwards
         inherited = self.settings.model_dump(exclude=_NOT_INHERITED)
-        return Job("locator", make_settings(**inherited | changes), scratch=self.scratch)
+        start = self.start.first_stage() if self.start else None
+        settings = make_settings(**inherited | changes)
+        return Job("locator", settings, scratch=self.scratch, start=start)
 
     def variant(self, arm: str | None = None, **changes: Any) -> "Job":
         """This job with some changes, by default with what this job's trials choose."""
@@ -69,6 +73,8 @@ class Job:
     @cached_property
     def _weights(self) -> str:
         """A local file counts by its content: its path says nothing, and is private."""
+        if self.start:
+            return f"model:{self.start.digest}"
         weights = self.settings.weights
         if weights in (PRETRAINED, RANDOM):
             return weights

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from rsstudy import paths
 from rsstudy.data.catalog import SOURCES, open_dataset, source_of
 from rsstudy.data.chips import ChipSet
-from rsstudy.data.folds import fold_split, split_name
+from rsstudy.data.folds import FOLDS, fold_split, split_name
 from rsstudy.data.imbalance import thinned_counts
 from rsstudy.data.splits import MAIN_PROTOCOLS, Protocol, Split, make_split
 from rsstudy.data.summary import DatasetSummary, summarise, summarise_split
@@ -61,7 +61,10 @@ class Runner:
 
     def add(self, chips: ChipSet, protocols: Iterable[Protocol] = ("grouped",)) -> None:
         """Offer chips from anywhere as the dataset of their name."""
-        splits: dict[str, Split] = {protocol: make_split(chips, protocol) for protocol in protocols}
+        self.add_splits(chips, {protocol: make_split(chips, protocol) for protocol in protocols})
+
+    def add_splits(self, chips: ChipSet, splits: dict[str, Split]) -> None:
+        """As `add`, with the caller's own splits by their `split_name`. One must be "grouped"."""
         self._splits[chips.name], self._summaries[chips.name] = splits, summarise(chips, splits)
 
     def summary(self, dataset: str) -> DatasetSummary | None:
@@ -76,6 +79,8 @@ class Runner:
         """None where the dataset is absent."""
         summary, splits = self.summary(dataset), self._splits[dataset]
         name = split_name(protocol, fold)
+        if fold is not None and fold >= FOLDS and name not in splits:
+            raise StudyError(f"Bad setting fold={fold}: the folds are 0 to {FOLDS - 1}.")
         if summary and splits and name not in splits:
             chips = splits["grouped"].chips
             splits[name] = make_split(chips, protocol) if fold is None else fold_split(chips, fold)

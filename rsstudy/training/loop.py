@@ -77,7 +77,11 @@ def best_epoch(history: list[Epoch]) -> Epoch:
 
 
 class Trainer:
-    def __init__(self, model: Method, settings: Settings, hardware: Hardware) -> None:
+    def __init__(
+        self, model: Method, settings: Settings, hardware: Hardware, is_new: bool = True
+    ) -> None:
+        """A model that has trained before is not new, and its `start` would undo some of that."""
+        self.is_new = is_new
         self.model = place(model, hardware.device)
         if settings.frozen_norms == "fixed":
             self.model.train()  # a new model's frozen batch norms are in training mode too
@@ -106,7 +110,8 @@ class Trainer:
                 if self.kept_epoch() is self.history[-1]:
                     state = self.model.state_dict().items()
                     self._best_weights = {k: v.to("cpu", copy=True) for k, v in state}
-                bar.set_postfix(validation=f"{scores['validation_oa']:.1f}%", refresh=False)
+                if "validation_oa" in scores:
+                    bar.set_postfix(validation=f"{scores['validation_oa']:.1f}%", refresh=False)
                 self._save(checkpoint)
         self.model.load_state_dict(self._best_weights)
 
@@ -121,7 +126,7 @@ class Trainer:
         taken: list[dict[str, Tensor]] = []
         for step, (chips, targets) in enumerate(self._batches(train, epoch), start=epoch * steps):
             self.model.clock = Clock(step, steps * self.settings.epochs)
-            if step == 0:
+            if step == 0 and self.is_new:
                 self.model.start(chips)
             for group in self.optimizer.param_groups:
                 group["lr"] = self.settings.lr * group["rate"] * rate_factor(*self.model.clock)
@@ -212,6 +217,8 @@ class Trainer:
             yield torch.cat(moved, dim=1), send(torch.from_numpy(targets[chosen[batch]]), device)
 
     def _validate(self, validation: Examples) -> dict[str, float]:
+        if not len(validation.rows):
+            return {}
         logits = self.logits(validation.pixels, validation.rows)
         labels = torch.from_numpy(validation.labels)
         return {

@@ -9,7 +9,6 @@ import timm
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from rsstudy import paths
-from rsstudy.data.folds import FOLDS
 from rsstudy.data.images import Fit
 from rsstudy.data.splits import Protocol
 from rsstudy.errors import StudyError, unknown
@@ -29,7 +28,7 @@ class Settings(BaseModel):
 
     dataset: str = Field(pattern=r"^[^./\\][^/\\]*$", description="A folder in the data folder.")
     protocol: Protocol = "grouped"
-    fold: int | None = Field(None, ge=0, lt=FOLDS, description="Test on this grouped fold.")
+    fold: int | None = Field(None, ge=0, description="Test on this grouped fold.")
     method: str = "plain"
     options: dict[str, Any] = Field(default_factory=dict, description="The method's own.")
     backbone: str = "resnet18.tv_in1k"

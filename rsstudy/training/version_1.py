@@ -57,6 +57,15 @@ def with_retired(network: Method, settings: dict[str, Any]) -> Method:
     return network if retired == _Retired() else _RetiredAligned(network, retired)
 
 
+def retired_layers(settings: dict[str, Any]) -> str:
+    """The retired options that gave a model layers which today's method lacks, as "nacam=True"."""
+    if settings.get("method") != "aligned":
+        return ""
+    retired = _Retired.model_validate(settings.get("options", {}))
+    used = retired.model_dump(include={"head", "nacam", "calibrated"}, exclude_defaults=True)
+    return ", ".join(f"{name}={value}" for name, value in used.items())
+
+
 def _without(settings: dict[str, Any], only_defaults: bool) -> dict[str, Any]:
     def kept(values: dict[str, Any], retired: dict[str, Any]) -> dict[str, Any]:
         return {

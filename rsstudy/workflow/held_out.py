@@ -22,6 +22,7 @@ class HeldOut:
     probabilities: np.ndarray
     groups: np.ndarray
     leaked: np.ndarray  # the chip's group reaches outside the test part
+    folds: np.ndarray | None = None  # in a cross-validation, where each fold has its own model
 
     @cached_property
     def accuracy(self) -> Estimate:
@@ -29,7 +30,7 @@ class HeldOut:
 
     @cached_property
     def mean_recall(self) -> Estimate:
-        return estimate(self._hits[None], self.groups, self.labels)
+        return estimate(self._hits[None], self.groups, self.labels, folds=self.folds)
 
     @cached_property
     def confusion(self) -> np.ndarray:
@@ -46,13 +47,19 @@ class HeldOut:
 
     def summary(self) -> list[str]:
         accuracy, leaks = self.accuracy, int(self.leaked.sum())
+        kind = "Held-out" if self.folds is None else "Cross-validated"
         lines = [
-            f"Held-out accuracy: {accuracy.mean:.1f}% (95% interval {accuracy.low:.1f} to "
+            f"{kind} accuracy: {accuracy.mean:.1f}% (95% interval {accuracy.low:.1f} to "
             f"{accuracy.high:.1f}), {self._hits.sum():,} of {len(self.labels):,} test chips.",
             f"Mean recall over classes, in percent: {self.mean_recall}.",
             f"Probabilities differ from accuracy by {self.scores()['calibration_error']:.1f} "
             "points on average.",
         ]
+        if self.folds is not None:
+            lines.append(
+                f"These are the scores of {self.folds.max() + 1} models, each on the fold that it "
+                "left out. The saved model trained on all chips, so it has no score of its own."
+            )
         if leaks:
             rest = "" if self.leaked.all() else f" The others score {self._among(~self.leaked)}."
             lines.append(
@@ -104,4 +111,5 @@ class HeldOut:
         return self.probabilities.argmax(axis=1) == self.labels
 
     def _among(self, chips: np.ndarray) -> Estimate:
-        return estimate(self._hits[None, chips], self.groups[chips])
+        folds = None if self.folds is None else self.folds[chips]
+        return estimate(self._hits[None, chips], self.groups[chips], folds=folds)

@@ -14,10 +14,14 @@ from rsstudy.runs.runner import Runner
 _CHECKPOINT_SECONDS = 30 * 24 * 3600
 
 
+def empty_runner(store: str, scheduler: str | None) -> Runner:
+    return Runner("own", None, paths.user_cache() / store, scheduler=scheduler)
+
+
 def cached_runner(
     command: str, chips: ChipSet, protocol: Protocol, scheduler: str | None
 ) -> Runner:
-    runner = Runner("own", None, paths.user_cache() / command, scheduler=scheduler)
+    runner = empty_runner(command, scheduler)
     runner.add(chips, dict.fromkeys(["grouped", protocol]))
     return runner
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from numbers import Integral
 from pathlib import Path
 from typing import Any, cast
 
@@ -29,6 +30,7 @@ _MOST_GROWTH = 1.5  # of an epoch, through the class floor
 _NOT_SETTABLE = {
     "dataset": "It is the name of the chips' folder.",
     "method": "It has an option of its own.",
+    "fold": "For cross-validation, use `rsstudy train --folds`.",
     "trial": "A trial keeps no model.",
 }
 
@@ -55,12 +57,26 @@ def starting_settings(method: str | None, preset: str | None, changes: Values) -
     return settings if "size" in changes else _at_workable_size(settings)
 
 
-def fitted(settings: Settings, split: Split, changes: Values) -> Settings:
+def for_folds(settings: Settings, folds: int, changes: Values) -> Settings:
+    """The saved model has no validation chips, and the folds' models must train as it does."""
+    if not isinstance(folds, Integral) or folds < 2:
+        raise StudyError(f"--folds takes a whole number from 2, such as 5. Got {folds!r}.")
+    if settings.protocol != "grouped":
+        raise StudyError(f"Folds are grouped. Leave out protocol={settings.protocol} or --folds.")
+    if changes.get("keep") == "best":
+        raise StudyError(
+            "With --folds, no chips are left to choose the best epoch. Leave out keep=best."
+        )
+    return settings.changed(keep="last")
+
+
+def fitted(settings: Settings, split: Split, changes: Values, keep_view: bool = False) -> Settings:
     """With the schedule and the axis that suit these chips, where the user chose none."""
     suited: dict[str, Any]
     if settings.method == ALIGNED:
         suited = {"epochs": scaled_epochs(settings.epochs, len(split.train))}
-        suited |= along(changes.get("axis") or choose_axis(settings, split))
+        if not keep_view:
+            suited |= along(changes.get("axis") or choose_axis(settings, split))
     else:
         suited = _schedule(split)
     return settings.changed(**suited | dict(changes), dataset=split.chips.name)

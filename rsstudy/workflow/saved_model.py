@@ -72,6 +72,8 @@ class Card(BaseModel):
     split_sizes: dict[str, int]
     held_out: dict[str, float]  # percentages
     versions: dict[str, str]
+    folds: int | None = None  # if set, `held_out` is the score of that many other models
+    started_from: str | None = None  # the run id of a saved model
     weights_sha256: str = ""  # set on saving
 
 

@@ -2,43 +2,50 @@
 
 import html
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from rsstudy import paths
-from rsstudy.analysis.calibration import fit_temperature
 from rsstudy.data.catalog import source_of
 from rsstudy.data.chips import ChipSet, load_chips
 from rsstudy.data.folders import Part
+from rsstudy.data.folds import cross_validation, split_name
 from rsstudy.data.radiometry import BandChoice
 from rsstudy.data.scenes import Cutting
 from rsstudy.data.scenes.formats import refuse_scenes
 from rsstudy.data.scenes.tree import CUTTING_FILE
-from rsstudy.data.splits import Split
+from rsstudy.data.splits import Protocol, Split
 from rsstudy.errors import require_booleans
 from rsstudy.files import replacing, write_text
-from rsstudy.methods import Method
-from rsstudy.progress import progress
+from rsstudy.progress import note
 from rsstudy.report import markup, tables
 from rsstudy.runs.job import Job
 from rsstudy.runs.record import read_stored
-from rsstudy.runs.results import Runs
-from rsstudy.training.device import choose_hardware
-from rsstudy.training.inference import infer
-from rsstudy.training.model import check_model, place
+from rsstudy.runs.runner import Runner
+from rsstudy.training.model import check_model
 from rsstudy.training.settings import Settings, make_settings
 from rsstudy.workflow.held_out import HeldOut
-from rsstudy.workflow.recent_runs import cached_runner, prune
-from rsstudy.workflow.recipe import Changes, dataset_name, fitted, read_changes, starting_settings
+from rsstudy.workflow.recent_runs import cached_runner, empty_runner, prune
+from rsstudy.workflow.recipe import (
+    Changes,
+    dataset_name,
+    fitted,
+    for_folds,
+    read_changes,
+    starting_settings,
+)
 from rsstudy.workflow.saved_model import CARD, WEIGHTS, Card, Preprocessing, SavedModel
+from rsstudy.workflow.scoring import examine, held_out_of, pooled, temperature_of
+from rsstudy.workflow.start_model import StartModel, open_start
 from rsstudy.workflow.targets import check_folder_target, seal
 
 KEPT_RUNS = 4
+_WIDE_INTERVAL = 15  # points of accuracy; about 100 test chips give that
 _REPORT, _SPLIT, _RECALL, _CONFUSION = "report.html", "split.csv", "recall.csv", "confusion.csv"
 _OWN_FILES = {CARD, WEIGHTS, _REPORT, _SPLIT, _RECALL, _CONFUSION}
 
@@ -56,19 +63,33 @@ class Trained:
 
     def __repr__(self) -> str:
         saved = f"Saved the model as {self.path}. Its {_REPORT} shows the confusion matrix."
-        return f"{self._conditions()}\n{self.held_out!r}\n\n{saved}"
+        return f"{self._conditions()}\n{self.held_out!r}\n\n{saved}{self._advice()}"
 
     def _repr_html_(self) -> str:
-        return f"<p>{html.escape(self._conditions())}</p>{self.held_out._repr_html_()}"
+        above = html.escape(self._conditions() + self._advice())
+        return f"<p>{above}</p>{self.held_out._repr_html_()}"
 
     def _conditions(self) -> str:
-        settings, sizes = make_settings(**self.card.settings), self.card.split_sizes
-        return (
-            f"{settings.method} on {settings.backbone}; "
-            f"{settings.method_options().input_name(settings.size, settings.fit)}; "
-            f"epochs={settings.epochs}; {settings.dataset}, with {sizes['train']:,} training, "
-            f"{sizes['validation']:,} validation and {sizes['test']:,} test chips."
+        card = self.card
+        settings, sizes = make_settings(**card.settings), card.split_sizes
+        start = "" if card.started_from is None else f", from the model of run {card.started_from}"
+        chips = (
+            f"{sizes['train']:,} training chips, scored in {card.folds} folds"
+            if card.folds
+            else f"{sizes['train']:,} training, {sizes['validation']:,} validation and "
+            f"{sizes['test']:,} test chips"
         )
+        return (
+            f"{settings.method} on {settings.backbone}{start}; "
+            f"{settings.method_options().input_name(settings.size, settings.fit)}; "
+            f"epochs={settings.epochs}; {settings.dataset}, with {chips}."
+        )
+
+    def _advice(self) -> str:
+        accuracy = self.held_out.accuracy
+        if self.card.folds or accuracy.high - accuracy.low <= _WIDE_INTERVAL:
+            return ""
+        return " The accuracy's interval is wide: --folds 5 would score every chip."
 
 
 def train(
@@ -81,43 +102,59 @@ def train(
     scheduler: str | None = None,
     preset: str | None = None,
     bands: BandChoice = None,
+    folds: int | None = None,
+    start_from: str | PathLike[str] | None = None,
 ) -> Trained:
-    """Train on the chips at `path` and save the model as the folder `out`."""
+    """Train on the chips at `path` and save the model as the folder `out`.
+
+    With `folds`, that many other models score every chip, and the saved one trains on all.
+    `start_from` is a saved model to go on from, whose classes are matched by name.
+    """
     require_booleans(overwrite=overwrite, skip_unreadable=skip_unreadable)
     root, target = paths.absolute(Path(path)), paths.absolute(Path(out))
     check_folder_target(target, overwrite, "train", _is_model)
     changes = read_changes(settings)
-    asked = starting_settings(method, preset, changes)
+    start = None if start_from is None else open_start(start_from)
+    asked = (start.settings if start else starting_settings)(method, preset, changes)
+    if folds is not None:
+        asked = for_folds(asked, folds, changes)
     check_model(asked)
 
-    chips = open_chips(root, skip_unreadable, bands)
-    runner = cached_runner("train", chips, asked.protocol, scheduler)
-    split = runner.split(chips.name, asked.protocol)
-    assert split is not None
-    # It is scored below, with its temperature and as `predict` computes.
-    job = Job(asked.method, fitted(asked, split, changes), scored=False)
-    preprocessing = _preprocessing(job.settings, split)
-    (run,) = runner.run([job])
-    network = runner.model(run)
-    prune(runner, Runs([run]), keep=KEPT_RUNS)
+    read = partial(open_chips, root, skip_unreadable)
+    chips = start.read(read, bands) if start else read(bands)
+    runner, split, fold_splits = _splits(chips, asked.protocol, folds, scheduler)
+    chips, suited = split.chips, fitted(asked, split, changes, keep_view=bool(start))
+    preprocessing = _preprocessing(suited, split, start)
+    # Scored below, with a temperature and as `predict` computes.
+    job = Job(asked.method, suited, scored=False, start=start.weights if start else None)
+    fold_jobs = [replace(job, settings=suited.changed(fold=k)) for k in range(len(fold_splits))]
+    runs = runner.run([*fold_jobs, job])
+    network, record = runner.model(runs[-1]), runs[-1].record
 
-    temperature, held_out = _evaluate(network, split, preprocessing)
+    tested = fold_splits or [split]
+    networks = map(runner.model, runs[:-1]) if folds else [network]
+    unseen = pooled([examine(*each, preprocessing) for each in zip(networks, tested, strict=True)])
+    prune(runner, runs, keep=2 * len(runs) if folds else KEPT_RUNS)
+    seen_before = start.trained_on(chips) if start else np.zeros(len(chips), bool)
+    held_out = held_out_of(unseen, tested, seen_before)
     card = Card(
         classes=list(chips.classes),
         preprocessing=preprocessing,
-        temperature=temperature,
-        settings=run.record.settings,
-        run_id=run.record.run_id,
-        split_sizes=run.record.split_sizes,
+        temperature=temperature_of(unseen, chips.labels),
+        settings=record.settings,
+        run_id=record.run_id,
+        split_sizes=record.split_sizes,
         held_out=held_out.scores(),
-        versions=run.record.versions,
+        versions=record.versions,
+        folds=folds,
+        started_from=start.card.run_id if start else None,
     )
     trained = Trained(target, card, held_out)
     check_folder_target(target, overwrite, "train", _is_model)  # minutes have passed
     with replacing(target) as scratch:
         scratch.mkdir()
         SavedModel(card, network).save(scratch)
-        write_text(scratch / _SPLIT, tables.to_csv(_split_table(split, root)))
+        write_text(scratch / _SPLIT, tables.to_csv(_split_table(split, held_out.folds, root)))
         write_text(scratch / _RECALL, tables.to_csv(held_out.recall_table()))
         write_text(scratch / _CONFUSION, tables.to_csv(held_out.confusion_table()))
         write_text(scratch / _REPORT, markup.single_page("Held-out results", trained._repr_html_()))
@@ -142,12 +179,35 @@ def _is_model(names: set[str]) -> bool:
     return {CARD, _SPLIT} <= names <= _OWN_FILES
 
 
-def _preprocessing(settings: Settings, split: Split) -> Preprocessing:
+def _splits(
+    chips: ChipSet, protocol: Protocol, folds: int | None, scheduler: str | None
+) -> tuple[Runner, Split, list[Split]]:
+    """A runner that knows the saved model's split and those of the folds, with these splits."""
+    if folds is None:
+        runner = cached_runner("train", chips, protocol, scheduler)
+        split = runner.split(chips.name, protocol)
+        assert split is not None
+        return runner, split, []
+    fold_splits = cross_validation(chips, folds)
+    whole = Split(fold_splits[0].chips, np.full(len(chips), Part.TRAIN))
+    # A store of their own, so that single runs never push out the folds of an interrupted command.
+    runner = empty_runner("folds", scheduler)
+    named = {split_name(protocol, fold): each for fold, each in enumerate(fold_splits)}
+    runner.add_splits(whole.chips, named | {protocol: whole})
+    note(
+        f"This trains {folds + 1} models: one to score each of {folds} folds, then the one to "
+        f"save, on all {len(chips):,} chips."
+    )
+    return runner, whole, fold_splits
+
+
+def _preprocessing(settings: Settings, split: Split, start: StartModel | None) -> Preprocessing:
     chips = split.chips
-    note = chips.paths[split.train[0]].parent.parent / CUTTING_FILE
-    cutting = read_stored(Cutting, note) if note.is_file() else None
+    file = chips.paths[split.train[0]].parent.parent / CUTTING_FILE
+    cutting = read_stored(Cutting, file) if file.is_file() else None
+    of_chips = start.radiometry(chips) if start else chips.survey.model_radiometry
     # Cut chips have 8 bits already, so it is their scenes that needed scaling.
-    radiometry = (cutting.radiometry if cutting else None) or chips.survey.model_radiometry
+    radiometry = (cutting.radiometry if cutting else None) or of_chips
     sides = np.percentile(chips.survey.sizes.max(axis=1), [0, 50, 100]).round()
     return Preprocessing(
         size=settings.size,
@@ -158,30 +218,16 @@ def _preprocessing(settings: Settings, split: Split) -> Preprocessing:
     )
 
 
-def _evaluate(network: Method, split: Split, preprocessing: Preprocessing) -> tuple[float, HeldOut]:
-    """In float32, since training may have used less precision."""
-    chips = split.chips
-    pixels = chips.pixels(preprocessing.size, preprocessing.fit)
-    place(network, choose_hardware().device)
-
-    def logits(rows: np.ndarray) -> np.ndarray:
-        squares = (pixels[row] for row in progress(rows, title="Scoring"))
-        return infer(network, squares, batch_size=preprocessing.batch_size).double().numpy()
-
-    temperature = fit_temperature(logits(split.validation), chips.labels[split.validation])
-    probabilities = softmax(logits(split.test) / temperature, axis=1)
-    labels, groups = chips.labels[split.test], chips.groups[split.test]
-    return temperature, HeldOut(chips.classes, labels, probabilities, groups, split.leaked())
-
-
-def _split_table(split: Split, root: Path) -> pd.DataFrame:
+def _split_table(split: Split, folds: np.ndarray | None, root: Path) -> pd.DataFrame:
+    """`part` is a chip's part for the saved model, so with folds it is always train."""
     chips, base = split.chips, root if root.is_dir() else root.parent
-    rows = [
+    table = pd.DataFrame(
         {
-            "path": Path(os.path.relpath(path, base)).as_posix(),
-            "part": Part(part).name.lower(),
-            "label": chips.classes[label],
+            "path": [Path(os.path.relpath(path, base)).as_posix() for path in chips.paths],
+            "part": [Part(part).name.lower() for part in split.parts],
+            "label": [chips.classes[label] for label in chips.labels],
         }
-        for path, part, label in zip(chips.paths, split.parts, chips.labels, strict=True)
-    ]
-    return pd.DataFrame(sorted(rows, key=lambda row: row["path"]))
+    )
+    if folds is not None:
+        table["fold"] = folds
+    return table.sort_values("path", ignore_index=True)

@@ -1,0 +1,79 @@
+"""What `train` learns from chips that a network never saw: its temperature and its score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from rsstudy.analysis.calibration import fit_temperature
+from rsstudy.data.folders import Part
+from rsstudy.data.splits import Split
+from rsstudy.methods import Method
+from rsstudy.progress import progress
+from rsstudy.training.device import choose_hardware
+from rsstudy.training.inference import infer
+from rsstudy.training.model import place
+from rsstudy.workflow.held_out import HeldOut
+from rsstudy.workflow.saved_model import Preprocessing
+
+
+@dataclass(frozen=True, eq=False)
+class Unseen:
+    """One row for each chip that a network did not train on."""
+
+    rows: np.ndarray  # in the set of chips
+    logits: np.ndarray
+    tested: np.ndarray  # it is in the test part
+    calibrates: np.ndarray  # it may set the saved model's temperature
+    leaked: np.ndarray  # its group reaches into another part
+
+    def __getitem__(self, chosen: np.ndarray) -> "Unseen":
+        return Unseen(**{name: values[chosen] for name, values in vars(self).items()})
+
+
+def examine(network: Method, split: Split, preprocessing: Preprocessing) -> Unseen:
+    """As `predict` computes, in float32, since training may have used less precision."""
+    chips, rows = split.chips, np.concatenate([split.validation, split.test])
+    pixels = chips.pixels(preprocessing.size, preprocessing.fit)
+    place(network, choose_hardware().device)
+    squares = (pixels[row] for row in progress(rows, title="Scoring"))
+    logits = infer(network, squares, batch_size=preprocessing.batch_size).double().numpy()
+    tested = split.parts[rows] == Part.TEST
+    # A fold has no validation chips. A class that its model lacks says nothing of the saved one.
+    learnt = np.isin(chips.labels[rows], chips.labels[split.train])
+    calibrates = learnt if tested.all() else ~tested
+    return Unseen(rows, logits, tested, calibrates, np.isin(rows, split.test[split.leaked()]))
+
+
+def pooled(parts: Sequence[Unseen]) -> Unseen:
+    """In the order of the chips."""
+    joined = Unseen(**{n: np.concatenate([vars(p)[n] for p in parts]) for n in vars(parts[0])})
+    return joined[np.argsort(joined.rows)]
+
+
+def temperature_of(unseen: Unseen, labels: np.ndarray) -> float:
+    own = unseen[unseen.calibrates]
+    return fit_temperature(own.logits, labels[own.rows]) if len(own.rows) else 1.0
+
+
+def held_out_of(unseen: Unseen, splits: Sequence[Split], seen_before: np.ndarray) -> HeldOut:
+    """No test chip sets its own temperature: a fold's comes from the other folds.
+
+    `seen_before` marks, among all chips, those that the start of the networks has trained on.
+    """
+    chips, test = splits[0].chips, unseen[unseen.tested]
+    probabilities, folds = np.empty_like(test.logits), np.empty_like(test.rows)
+    for fold, split in enumerate(splits):
+        temperature = temperature_of(unseen[~np.isin(unseen.rows, split.test)], chips.labels)
+        own = np.isin(test.rows, split.test)
+        probabilities[own] = softmax(test.logits[own] / temperature, axis=1)
+        folds[own] = fold
+    return HeldOut(
+        chips.classes,
+        chips.labels[test.rows],
+        probabilities,
+        chips.groups[test.rows],
+        test.leaked | seen_before[test.rows],
+        folds=folds if len(splits) > 1 else None,
+    )
