@@ -14,7 +14,7 @@ from typing import TextIO
 
 from rsstudy.data.folders import SPLIT_NAMES, ChipFile, Part, split_roles
 from rsstudy.errors import StudyError, StudyWarning
-from rsstudy.spreadsheet import unguard
+from rsstudy.spreadsheet import guard, unguard
 
 MAX_BYTES = 500_000_000
 _HEADER_LINES, _HEADER_LENGTH = 20, 100_000
@@ -28,10 +28,21 @@ _COLUMNS = {
     "group": "group scene groupid groupname sceneid scenename scenepath scenefile sourceimage "
     "sourceimageid sourcescene sourcefile parentimage parentid parent tile tileid imageid",
 }
+# What `predict` and `audit --labels` write beside those.
+_OWN_COLUMNS = re.compile(r"probability\d*|label\d+|unfamiliar|heatmap|suggestedlabel|doubt")
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+# Names that a spreadsheet would save in another spelling, such as 007, 1-2, 1E5 and MAR20.
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_RESPELT = re.compile(
+    r"true|false|[\d.,]+e[+-]?\d+|[\d:]+ [ap]m?|"
+    rf"(?!(0|[1-9]\d{{0,10}})$)(?=.*\d)[\d\W]*({_MONTH}[\d\W]*)?",
+    re.IGNORECASE,
+)
 
 
 def read_chip_table(table: Path) -> list[ChipFile]:
+    if has_columns(table, "probability", "boxlabel"):
+        raise StudyError(f"{table} lists boxes in scenes. Cut them with `rsstudy chips` first.")
     rows = read_rows(table)
     if not any(os.path.exists(chip.path) for chip in rows):  # noqa: PTH110 (never raises)
         advice = "Paths start from the CSV's folder."
@@ -44,7 +55,7 @@ def read_chip_table(table: Path) -> list[ChipFile]:
     if numbered and len({chip.group for chip in rows}) == len(rows):  # ids of chips, not of scenes
         rows = [replace(chip, group="") for chip in rows]
         del places["group"]
-    if unused := [name for at, name in enumerate(names) if name and at not in places.values()]:
+    if unused := [names[at] for at in _others(_cells(text, delimiter), places) if names[at]]:
         used = ", ".join(f"{names[at]!r} as {column}" for column, at in places.items())
         lacking = " or ".join(column for column in _COLUMNS if column not in places)
         warnings.warn(
@@ -56,10 +67,24 @@ def read_chip_table(table: Path) -> list[ChipFile]:
     return with_roles(table, rows)
 
 
+def as_cell(text: str) -> str:
+    """Spelt so that it is read back the same, also after a spreadsheet has saved it."""
+    cell = f"'{text}" if _RESPELT.fullmatch(text) else guard(text)
+    if _NOT_TEXT.search(text) or _from_cell(cell) != text:
+        raise StudyError(f"A CSV cannot hold the name {text!r} as it is spelt. Rename it.")
+    return cell
+
+
+def _from_cell(cell: str) -> str:
+    text = cell.strip()
+    return text[1:] if text[:1] == "'" and _RESPELT.fullmatch(text[1:]) else unguard(text)
+
+
 def has_columns(table: Path, *names: str) -> bool:
     with _open(table) as file:
         header = _find_header(file)
-    return header is not None and set(names) <= set(_places(_cells(*header[1:])))
+    cells = _cells(*header[1:]) if header else []
+    return set(names) <= {*cells, *_places(cells)}
 
 
 def read_rows(table: Path) -> list[ChipFile]:
@@ -118,7 +143,7 @@ def _records(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
                 row += [""] * (len(header) - len(row))
                 is_header = all(_name(row[at]) == header[at] for at in places.values())
                 if "".join(row).strip() and not is_header:
-                    cells = {name: unguard(row[at].strip()) for name, at in places.items()}
+                    cells = {name: _from_cell(row[at]) for name, at in places.items()}
                     _require_text(table, line, "".join(cells.values()))
                     yield line, cells
                 line = start + reader.line_num
@@ -171,15 +196,17 @@ def _places(header: list[str]) -> dict[str, int]:
     return places
 
 
+def _others(header: list[str], places: dict[str, int]) -> list[int]:
+    """The columns whose meaning is not known."""
+    unread = (at for at in range(len(header)) if at not in places.values())
+    return [at for at in unread if not _OWN_COLUMNS.fullmatch(header[at])]
+
+
 def _places_by_content(file: TextIO, text: str, delimiter: str) -> dict[str, int]:
     """A column that holds train, and val or test, and nothing else is the split by any name."""
     header = _cells(text, delimiter)
     places = _places(header)
-    found: dict[int, set[Part]] = {
-        at: set()
-        for at in range(len(header))
-        if at not in places.values() and "split" not in places
-    }
+    found = {at: set[Part]() for at in _others(header, places) if "split" not in places}
     start = file.tell()
     with suppress(csv.Error):  # reading the rows names the line
         for row in csv.reader(iter(file.readline, ""), delimiter=delimiter, skipinitialspace=True):

@@ -3,13 +3,14 @@
 import html
 import textwrap
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TypedDict
 
 import pandas as pd
 
 from rsstudy.analysis.shortcuts import GIVEN_AWAY, Shortcut
+from rsstudy.report.label_list import LabelList, printable
 
 _EXAMPLES = 6
 
@@ -51,25 +52,27 @@ class Audit:
     tiny_classes: list[str]
     shortcuts: list[Shortcut]
     notes: list[str]
+    labels: LabelList | None = None  # on request
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format_version": 1, **asdict(self)}
+        labels = self.labels.to_dict() if self.labels else None
+        return {"format_version": 1, **asdict(replace(self, labels=None)), "labels": labels}
 
     def __repr__(self) -> str:
-        parts = [_printable(self._headline())]
+        parts = [printable(self._headline())]
         parts += [table.to_string(index=False) for table in self._tables()]
         for sentence, examples in self._findings():
             lines = textwrap.wrap(sentence, 100, break_long_words=False, break_on_hyphens=False)
             parts.append("\n".join([*lines, *(f"  {example}" for example in examples)]))
-        return "\n\n".join(parts)
+        return "\n\n".join([*parts, repr(self.labels)] if self.labels else parts)
 
     def _repr_html_(self) -> str:
-        parts = [f"<p>{html.escape(_printable(self._headline()))}</p>"]
+        parts = [f"<p>{html.escape(printable(self._headline()))}</p>"]
         parts += [table.to_html(index=False, border=0) for table in self._tables()]
         for sentence, examples in self._findings():
             items = "".join(f"<li>{html.escape(example)}</li>" for example in examples)
             parts.append(f"<p>{html.escape(sentence)}</p>" + (items and f"<ul>{items}</ul>"))
-        return "\n".join(parts)
+        return "\n".join([*parts, self.labels._repr_html_()] if self.labels else parts)
 
     def _headline(self) -> str:
         sizes = ", ".join(
@@ -83,7 +86,7 @@ class Audit:
 
     def _tables(self) -> Iterator[pd.DataFrame]:
         yield pd.DataFrame(
-            {"Class": _printable(name), "Chips": count}
+            {"Class": printable(name), "Chips": count}
             | {split.title(): counts[name] for split, counts in self.splits.items()}
             for name, count in self.classes.items()
         )
@@ -99,15 +102,15 @@ class Audit:
             )
 
     def _findings(self) -> list[tuple[str, list[str]]]:
-        found = [(_printable(note), list[str]()) for note in self.notes]
+        found = [(printable(note), list[str]()) for note in self.notes]
         for title, meaning, items in self._lists():
             if every := list(items):
                 more = [f"and {len(every) - _EXAMPLES:,} more"] if every[_EXAMPLES:] else []
-                examples = [*map(_printable, every[:_EXAMPLES]), *more]
+                examples = [*map(printable, every[:_EXAMPLES]), *more]
                 found.append((f"{title}: {len(every):,}. {meaning}".strip(), examples))
         if self.names_hold_class:
             found.append(("File names start with their class. No rsstudy model sees them.", []))
-        found += [(_printable(text), []) for text in map(_verdict, self.shortcuts) if text]
+        found += [(printable(text), []) for text in map(_verdict, self.shortcuts) if text]
         if not self.shortcuts:
             found.append(("There are too few classes or groups to test for shortcuts.", []))
         return found or [("Nothing was found amiss.", [])]
@@ -180,8 +183,3 @@ def _verdict(shortcut: Shortcut) -> str:
         names = ", ".join(f"{name} ({area:.2f})" for name, area in shortcut.gives_away.items())
         sentences.append(f"{cue} gives away, at a ROC area of {GIVEN_AWAY} or more: {names}.")
     return " ".join(sentences)
-
-
-def _printable(text: str) -> str:
-    """Spell out control characters, and bytes of a file name that are not UTF-8."""
-    return "".join(sign if sign.isprintable() else repr(sign)[1:-1] for sign in text)

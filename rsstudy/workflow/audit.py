@@ -18,20 +18,38 @@ from rsstudy.data.radiometry import BandChoice
 from rsstudy.data.rasters import read_header
 from rsstudy.data.scenes.formats import refuse_scenes
 from rsstudy.data.splits import TEST_SHARE
-from rsstudy.errors import StudyError, StudyWarning
+from rsstudy.errors import StudyError, StudyWarning, require_booleans
 from rsstudy.progress import progress
 from rsstudy.report.audit import Audit, Leak, Pair
+from rsstudy.report.label_list import relative
 
+LABEL_LIST = "labels-to-check.csv"
 FEWEST_TEST_CHIPS = 10  # below this, one chip moves a class's recall by over ten points
 
 
-def audit(path: str | Path, bands: BandChoice = None) -> Audit:
-    """Audit class folders, a CSV of chips or the output of `chips`. No file there is changed."""
-    root = paths.absolute(path)
+def audit(
+    path: str | Path,
+    bands: BandChoice = None,
+    labels: bool = False,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+) -> Audit:
+    """Audit class folders, a CSV of chips or the output of `chips`. No file there is changed.
+
+    `labels` also lists the chips in the CSV `out`, with the most doubtful labels first.
+    """
+    require_booleans(labels=labels, overwrite=overwrite)
+    root, listed = paths.absolute(path), None
+    if labels:
+        from rsstudy.workflow.label_list import list_labels  # torch is slow to load
+
+        listed = list_labels(root, paths.absolute(out or LABEL_LIST), overwrite, bands)
+    elif out is not None or overwrite:
+        raise StudyError("--out and --overwrite are for the list that --labels writes.")
     refuse_scenes(root)
     chips, notes = _load(root, bands)
     home = root.parent if root.is_file() else root
-    files = [_relative(path, home) for path in chips.paths]
+    files = [relative(path, home) for path in chips.paths]
     stored = [_storage(path) for path in progress(chips.paths, title="Reading headers")]
     kinds = Image.registered_extensions()
     contents = _contents(chips)
@@ -53,7 +71,7 @@ def audit(path: str | Path, bands: BandChoice = None) -> Audit:
         groups=int(chips.groups.max()) + 1,
         largest_group=int(np.bincount(chips.groups).max()),
         unreadable={
-            _relative(path, home): cause.removeprefix(str(path)).lstrip(": ")
+            relative(path, home): cause.removeprefix(str(path)).lstrip(": ")
             for path, cause in sorted(chips.unreadable.items())
         },
         wrong_extensions={
@@ -76,6 +94,7 @@ def audit(path: str | Path, bands: BandChoice = None) -> Audit:
         tiny_classes=[name for name in classes if _is_tiny(name, classes, splits)],
         shortcuts=find_shortcuts(chips),
         notes=notes,
+        labels=listed,
     )
 
 
@@ -90,10 +109,6 @@ def _load(root: Path, bands: BandChoice) -> tuple[ChipSet, list[str]]:
         except StudyError as error:
             refusals.append(str(error))
     return chips, refusals + [str(note.message) for note in caught if note.category is StudyWarning]
-
-
-def _relative(path: Path, home: Path) -> str:
-    return (path.relative_to(home) if path.is_relative_to(home) else path).as_posix()
 
 
 def _per_class(chips: ChipSet, chosen: np.ndarray | slice) -> dict[str, int]:

@@ -1,10 +1,13 @@
 """Decides from the training chips whether to turn them, and along which axis."""
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 import torch
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.preprocessing import scale
+from torch import Tensor
 
 from rsstudy.analysis.intervals import estimate
 from rsstudy.data.chips import ChipSet
@@ -78,10 +81,23 @@ def probe_hits(features: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> 
     return cross_val_predict(ridge, scale(features), labels, groups=groups, cv=folds) == labels
 
 
-def _features(settings: Settings, axis: Axis, chips: ChipSet, rows: np.ndarray) -> np.ndarray:
-    small = settings.changed(**along(axis), side=_SIDE)
-    model = place(build_model(small, n_classes=2), choose_hardware().device)
+def frozen_features(
+    settings: Settings,
+    chips: ChipSet,
+    rows: Iterable[int],
+    describe: Callable[[Aligned, Tensor], Tensor],
+) -> np.ndarray:
+    """What `describe` makes of each chip's view, with the backbone as training would start it."""
+    hardware = choose_hardware(settings.precision)
+    model = place(build_model(settings, n_classes=2), hardware.device)
     assert isinstance(model, Aligned)
-    squares = (chips.square(row, _SOURCE, small.fit) for row in rows)
-    pooled = infer(model, squares, lambda x: model.head.pooled(model.backbone(model.views(x))))
-    return pooled.double().numpy()
+    squares = (chips.square(row, settings.size, settings.fit) for row in rows)
+    return infer(
+        model, squares, lambda x: describe(model, model.views(x)), precision=hardware.precision
+    ).numpy()
+
+
+def _features(settings: Settings, axis: Axis, chips: ChipSet, rows: np.ndarray) -> np.ndarray:
+    small = settings.changed(**along(axis), side=_SIDE, size=_SOURCE, precision="float32")
+    pooled = frozen_features(small, chips, rows, lambda m, views: m.head.pooled(m.backbone(views)))
+    return pooled.astype(float)

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from rsstudy import StudyError
 from rsstudy.data import chip_table
-from rsstudy.data.chip_table import read_rows
+from rsstudy.data.chip_table import as_cell, read_rows
 from rsstudy.data.chips import load_chips
 from rsstudy.data.copies import near_copies
 from rsstudy.data.folders import Part
@@ -166,6 +166,41 @@ def test_a_name_survives_our_writer_and_a_spreadsheets(tmp_path_factory, name, d
     with table.open("w", newline="") as file:
         csv.writer(file, delimiter=delimiter).writerows(rows)
     assert [(chip.label, chip.group) for chip in read_rows(table)] == [(name, name)]
+
+
+@given(st.text("07e.-/ '=,mar", min_size=1, max_size=5))
+def test_a_name_is_written_so_that_it_is_read_back_or_refused(tmp_path_factory, name):
+    try:
+        cell = as_cell(name)
+    except StudyError:
+        assert name != name.strip() or name.startswith("'")
+        return
+    table = tmp_path_factory.getbasetemp() / "cells.csv"
+    with table.open("w", newline="") as file:
+        csv.writer(file).writerows([["path", "label"], ["0", cell]])
+    assert read_rows(table)[0].label == name
+
+
+def test_only_names_that_a_spreadsheet_would_respell_get_an_apostrophe():
+    respelt = ["007", "1.50", "1-2", "3/4", "1E5", "MAR20", "2 May", "true", "5%", 16 * "1", "=1+1"]
+    assert [as_cell(name) for name in respelt] == [f"'{name}" for name in respelt]
+    kept = ["0", "22", "None", "E-3", "A220", "747 Jumbo", "Mars", "May", "'90s", ""]
+    assert [as_cell(name) for name in kept] == kept
+
+
+def test_corrected_predictions_of_chips_are_read_without_a_warning(root):
+    header = "path,label,probability,label_2,probability_2,unfamiliar,heat_map\n"
+    rows = "a/0.png,car,0.6,train,0.3,False,1.heat.png\nb/0.png,'=1+1,0.5,test,0.4,True,2.heat.png"
+    assert described(write(root, header + rows)) == {
+        "a/0.png": ("car", None, ""),
+        "b/0.png": ("=1+1", None, ""),
+    }
+
+
+def test_predictions_of_boxes_are_not_taken_for_chips(root):
+    table = write(root, "path,label,probability,number,box_label\na/0.png,x,0.6,1,ship\n")
+    with pytest.raises(StudyError, match=r"boxes in scenes\. Cut them with `rsstudy chips`"):
+        find_chips(table)
 
 
 def test_a_csv_and_folders_of_the_same_chips_are_one_dataset(root, tmp_path):

@@ -1,0 +1,106 @@
+"""Chips in the order of their labels' doubt, as a dictionary, a DataFrame, text and HTML."""
+
+import base64
+import html
+import io
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypedDict
+
+import pandas as pd
+from PIL import Image
+
+SHOWN, PICTURE_SIDE = 10, 160
+
+
+class Row(TypedDict):
+    path: str
+    label: str
+    suggested_label: str
+    doubt: float | None  # None where the label could not be checked
+    split: str
+    group: str
+
+
+@dataclass(frozen=True, repr=False)
+class LabelList:
+    """It serves as the chips' path in `train`."""
+
+    path: Path
+    rows: list[Row]
+    home: Path  # paths are shown from here
+    pictures: list[Image.Image]  # of the first rows
+
+    @property
+    def disputed(self) -> int:
+        return sum(row["suggested_label"] not in ("", row["label"]) for row in self.rows)
+
+    @property
+    def unchecked_classes(self) -> list[str]:
+        return sorted({row["label"] for row in self.rows if row["doubt"] is None})
+
+    def frame(self) -> pd.DataFrame:
+        """The rows as they were written, with class names as text."""
+        return pd.DataFrame(self.rows)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "path": str(self.path),
+            "disputed": self.disputed,
+            "unchecked_classes": self.unchecked_classes,
+            "rows": [dict(row) for row in self.rows],
+        }
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        first, *rest = (
+            textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
+            for text in self._sentences()
+        )
+        return "\n\n".join([first, self._head().to_string(index=False), *rest])
+
+    def _repr_html_(self) -> str:
+        first, *rest = (f"<p>{html.escape(text)}</p>" for text in self._sentences())
+        head = self._head().map(html.escape).assign(Picture=list(map(_inline, self.pictures)))
+        return "\n".join([first, head.to_html(index=False, border=0, escape=False), *rest])
+
+    def _head(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {
+                "Chip": relative(Path(row["path"]), self.home),
+                "Label": row["label"],
+                "Suggested": row["suggested_label"],
+                "Doubt": "" if row["doubt"] is None else f"{row['doubt']:.2f}",
+            }
+            for row in self.rows[:SHOWN]
+        ).map(printable)
+
+    def _sentences(self) -> list[str]:
+        unchecked = self.unchecked_classes
+        names = ", ".join(unchecked[:SHOWN]) + ", ..." * (len(unchecked) > SHOWN)
+        sentences = [
+            f"A classifier that learnt from the other chips disputes {self.disputed:,} of "
+            f"{len(self.rows):,} labels. The most doubtful are these:",
+            f"Classes whose chips are all of one group cannot be checked, and come last: {names}.",
+            f"{self.path} lists every chip. Many suggestions are wrong, so look at each chip "
+            "before you change its label. Then give that file to `rsstudy train`.",
+        ]
+        return list(map(printable, sentences if unchecked else sentences[::2]))
+
+
+def relative(path: Path, home: Path) -> str:
+    return (path.relative_to(home) if path.is_relative_to(home) else path).as_posix()
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, and bytes of a file name that are not UTF-8."""
+    return "".join(sign if sign.isprintable() else repr(sign)[1:-1] for sign in text)
+
+
+def _inline(picture: Image.Image) -> str:
+    picture.save(content := io.BytesIO(), "JPEG", quality=88)
+    encoded = base64.b64encode(content.getvalue()).decode()
+    return f'<img alt="" src="data:image/jpeg;base64,{encoded}">'
