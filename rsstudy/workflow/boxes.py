@@ -4,7 +4,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from rsstudy.data.scenes.formats import SceneSet, holds_scenes, read_detections, read_scenes
+from rsstudy.data.scenes.detections import read_boxes, read_detections
+from rsstudy.data.scenes.formats import SceneSet, holds_scenes, read_scenes
 from rsstudy.data.scenes.scene import Scene
 from rsstudy.data.scenes.tree import split_named
 
@@ -12,8 +13,10 @@ _IMAGES = re.compile(r"(jpeg|all|train_|val_)?(images?|imgs?)([-_]?\d+)?", re.IG
 _LABELS = re.compile(r"label|annot|.*\.geojson$", re.IGNORECASE)
 
 
-def scenes_at(path: Path, angles: str | None) -> SceneSet | None:
+def scenes_at(path: Path, angles: str | None, boxes: Path | None = None) -> SceneSet | None:
     """The labelled scenes of an image, a folder or a YOLO dataset. None if no label file fits."""
+    if boxes:
+        return read_boxes(path, boxes, angles)
     if path.suffix.lower() in (".yaml", ".yml") or holds_scenes(path):
         return read_scenes(path, angles)
     if detected := read_detections(path, angles):

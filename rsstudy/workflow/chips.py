@@ -18,10 +18,10 @@ from rsstudy.data.folders import natural_order
 from rsstudy.data.listing import MANIFEST
 from rsstudy.data.radiometry import BandChoice, Radiometry, read_bands, require_banded
 from rsstudy.data.scenes.cutting import MAX_MARGIN, Cutter, Cutting
-from rsstudy.data.scenes.formats import read_scenes
 from rsstudy.data.scenes.writing import is_untouched, read_manifest, write_chips
 from rsstudy.errors import StudyError, require_booleans
 from rsstudy.files import replacing
+from rsstudy.workflow.corrections import labelled_scenes
 from rsstudy.workflow.targets import check_folder_target, check_target
 
 _SHEET_MARK = "rsstudy chips"
@@ -74,12 +74,15 @@ def chips(
     sheet: str | Path | None = None,
     bands: BandChoice = None,
     angles: str | None = None,
+    boxes: str | Path | None = None,
 ) -> CutChips:
     """Cut each labelled object into `out/<class>/`, with a manifest of scenes and boxes.
 
     `classes` is a list or text such as "A220,A321". `sheet` names a PNG file for a contact sheet.
     `bands`, such as "5,3,2", are those of red, green and blue, counted from 1.
     `angles`, such as "degrees", is the unit of angles that the labels leave open.
+    `boxes` is a file or folder to read in place of the labels beside the scenes, such as a
+    corrected output of `predict`. That output can also be given as `scenes`, since it names them.
     """
     require_booleans(aligned=aligned, overwrite=overwrite, skip_unreadable=skip_unreadable)
     chosen = read_bands(bands)
@@ -95,7 +98,10 @@ def chips(
     sheet_file = None if sheet is None else paths.absolute(sheet)
     _check_targets(folder, sheet_file, overwrite)
 
-    cutter = Cutter(read_scenes(paths.absolute(scenes), angles), cutting, wanted, skip_unreadable)
+    given = None if boxes is None else paths.absolute(boxes)
+    cutter = Cutter(
+        labelled_scenes(paths.absolute(scenes), given, angles), cutting, wanted, skip_unreadable
+    )
     require_banded(cutter.headers.values(), chosen)
     with ExitStack() as outputs:  # both appear, or neither
         sheet_scratch = outputs.enter_context(replacing(sheet_file)) if sheet_file else None

@@ -17,6 +17,11 @@ def check_target(
     parent = next(folder for folder in (*target.parents, target) if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise StudyError(f"{target} cannot be written: {parent} is not a writable folder.")
+    if _has_journal(target):
+        raise StudyError(
+            f"{target} is open in another program, as {target.name}-wal shows, so it is never "
+            "replaced. Choose another name."
+        )
     if not target.exists():
         return
     if not is_own(target):
@@ -56,6 +61,17 @@ def seal(output: Path) -> None:
 def seal_of(output: Path) -> Path:
     """A hidden file in a folder, or beside a file."""
     return output / _SEAL if output.is_dir() else output.with_name(f".{output.name}{_SEAL}")
+
+
+def is_as_written(file: Path) -> bool:
+    """Whether a file is an unchanged output in its folder, or a copy of one."""
+    seals = {kept.read_bytes() for kept in file.parent.glob(f".*{_SEAL}") if kept.is_file()}
+    return checksum(file).encode() in seals and not _has_journal(file)
+
+
+def _has_journal(file: Path) -> bool:
+    """While a GeoPackage is open, its latest edits lie in a file beside it."""
+    return Path(f"{file}-wal").exists()
 
 
 def _has_changed(output: Path, kept: Path) -> bool:

@@ -1,10 +1,9 @@
 """The chips that `predict` is asked about, one at a time: from files, or cut from scenes."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,15 +13,11 @@ from rsstudy.data.images import UnreadableImage
 from rsstudy.data.scenes import Cutting
 from rsstudy.data.scenes.cutting import Cutter
 from rsstudy.data.scenes.formats import SceneSet
-from rsstudy.data.scenes.writing import CORNERS
+from rsstudy.data.scenes.geometry import upright_corners
+from rsstudy.data.scenes.scene import SceneObject
 from rsstudy.errors import StudyError, StudyWarning
 from rsstudy.progress import progress
 from rsstudy.workflow.saved_model import Preprocessing
-
-
-def box_columns(scenes: SceneSet) -> list[str]:
-    scores = (box.score for scene in scenes.scenes for box in scene.boxes)
-    return ["number", "box_label", *CORNERS] + ["box_score"] * any(s is not None for s in scores)
 
 
 @dataclass(frozen=True)
@@ -30,7 +25,12 @@ class Unlabelled:
     source: Path
     square: np.ndarray  # the model's input, so that a batch holds no large image
     shape: tuple[int, int]  # the chip's own width and height
-    box: Sequence[Any] = ()  # its `box_columns`, if it was cut from a scene
+    box: SceneObject | None = None  # if it was cut from a scene
+
+    @property
+    def corners(self) -> np.ndarray:
+        """As (4, 2), in the pixels of `source`: its box's, or those of the whole image."""
+        return self.box.corners if self.box else upright_corners(0, 0, *self.shape)
 
 
 def from_files(
@@ -38,8 +38,8 @@ def from_files(
 ) -> Iterator[Unlabelled]:
     if root.is_file() and not images.is_image(root):
         raise StudyError(f"{root} is not an image. Give a chip, or a folder of chips or scenes.")
-    total = sum(1 for _ in _listed(root))
-    for path in progress(_listed(root), title="Predicting", total=total):
+    total = sum(1 for _ in images_at(root))
+    for path in progress(images_at(root), title="Predicting", total=total):
         try:
             image = images.read_chip(path, preprocessing.radiometry)
         except UnreadableImage as error:
@@ -60,20 +60,19 @@ def from_scenes(
     cutting: Cutting,
     skip_unreadable: bool,
 ) -> Iterator[Unlabelled]:
-    boxed, count = set(), len(box_columns(scenes))
+    boxed = set()
     for found, chip in Cutter(scenes, cutting, skip_unreadable=skip_unreadable):
         boxed.add(found.scene)
-        box = found.number, found.label, *found.corners.ravel().round(2).tolist(), found.score
-        yield Unlabelled(found.scene, preprocessing.square(chip), chip.size, box[:count])
-    if unboxed := [path for path in _listed(root) if path not in boxed and images.is_image(path)]:
+        yield Unlabelled(found.scene, preprocessing.square(chip), chip.size, found)
+    if unboxed := [path for path in images_at(root) if path not in boxed and images.is_image(path)]:
         message = (
-            f"{root} has label files, so its boxes are classified; --as-chips classifies whole "
-            f"images. Images without a box get no row: {len(unboxed):,}, such as {unboxed[0]}."
+            f"The boxes of {root} are classified; --as-chips classifies whole images. Images "
+            f"without a box get no row: {len(unboxed):,}, such as {unboxed[0]}."
         )
         warnings.warn(message, StudyWarning, stacklevel=2)
 
 
-def _listed(root: Path) -> Iterator[Path]:
+def images_at(root: Path) -> Iterator[Path]:
     return iter([root]) if root.is_file() else images_under(root)
 
 
@@ -82,6 +81,6 @@ def _odd_size(path: Path, size: tuple[int, int], preprocessing: Preprocessing) -
     usual = f"the training chips were {sides[0]:,} to {sides[2]:,} px long" if sides else ""
     limit = f"a chip is taken to be at most {preprocessing.usual_sides[-1]:,} px long"
     return StudyError(
-        f"{path} has {size[0]:,} by {size[1]:,} px, but {usual or limit}. If it is a scene, put a "
-        "label file of its boxes beside it. If each image shows one object, add --as-chips."
+        f"{path} has {size[0]:,} by {size[1]:,} px, but {usual or limit}. If it is a scene, give "
+        "its boxes with --boxes. If each image shows one object, add --as-chips."
     )

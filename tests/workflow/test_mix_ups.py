@@ -70,13 +70,13 @@ def test_predict_counts_the_images_that_have_no_box(model, scenes):
     ("name", "text"),
     [
         ("found.json", '[{"image_id": 1, "category_id": 0, "bbox": [1, 2, 3, 4]}]'),
-        ("Task1_tug.txt", f"a 0.9 {BOX}"),
+        ("Task1_tug.txt", f"b 0.9 {BOX}"),
     ],
 )
 def test_a_detectors_list_that_fits_no_image_is_refused(model, tmp_path, name, text):
     save(blobs(0), tmp_path / "found" / "a.png")
     (tmp_path / "found" / name).write_text(text)
-    with pytest.raises(StudyError, match=f"{name} lists a detector's boxes"):
+    with pytest.raises(StudyError, match=f"{name}.* (no image in|is not in)"):
         rsstudy.predict(model, "found", "rows.csv")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import AliasChoices, AliasPath, Field, RootModel
+from pydantic import AliasChoices, AliasPath, Field
 
 from rsstudy.data.scenes.angles import ADVICE, in_radians
 from rsstudy.data.scenes.geometry import box_of, is_upright, turned, upright_corners
@@ -46,15 +46,15 @@ class Annotation(Entry):
     angle: Any = Field(None, validation_alias=AliasChoices("angle", "rotation", "theta"))
 
 
-class _File(Entry):
-    info: Any = None
+class Listing(Entry):
     images: list[_Image]
+    categories: list[_Category] = Field(default_factory=list)
+
+
+class _File(Listing):
+    info: Any = None
     categories: list[_Category]
     annotations: list[Annotation] = Field(default_factory=list)
-
-
-class _Results(RootModel[list[Annotation]]):
-    pass
 
 
 def read(tree: Tree, files: list[Path], angles: str | None) -> Iterator[Scene]:
@@ -68,28 +68,6 @@ def read(tree: Tree, files: list[Path], angles: str | None) -> Iterator[Scene]:
             size = (entry.width, entry.height) if entry.width and entry.height else None
             own_split = split or folder_split(tree, file, image)
             yield Scene(image, file, boxes[entry.file_name], own_split, size)
-
-
-def read_results(tree: Tree, file: Path, angles: str | None) -> Iterator[Scene]:
-    """A detector's bare list. It names no files, so an `image_id` must be an image's stem."""
-    found = read_json(file, _Results, outline_as_box).root
-    by_stem: dict[str, list[Path]] = defaultdict(list)
-    for image in tree.images:
-        by_stem[image.stem.lstrip("0")].append(image)
-    stems = {each.image_id: by_stem[each.image_id.lstrip("0")] for each in found}
-    for id_, images in stems.items():
-        if len(images) != 1:
-            raise StudyError(
-                f"{file} lists a detector's boxes, but its image_id {id_} is the name of "
-                f"{len(images)} images. Save them as COCO with images and categories."
-            )
-    content = _File(
-        images=[_Image(id=id_, file_name=id_) for id_ in stems],
-        categories=[_Category(id=id_, name=id_) for id_ in {each.category_id for each in found}],
-        annotations=found,
-    )
-    for id_, boxes in _boxes_by_name(file, content, angles).items():
-        yield Scene(stems[id_][0], file, boxes)
 
 
 def outline_as_box(entry: dict[str, Any]) -> dict[str, Any]:
@@ -109,7 +87,7 @@ def outline_as_box(entry: dict[str, Any]) -> dict[str, Any]:
 def _boxes_by_name(file: Path, content: _File, angles: str | None) -> dict[str, list[Box]]:
     images = _by_id(file, "image", ((image.id, image.file_name) for image in content.images))
     names = _by_id(file, "category", ((each.id, each.name) for each in content.categories))
-    fifths = _unit_of_fifths(file, content, angles)
+    fifths = unit_of_fifths(file, content.annotations, angles, content.info)
     boxes: dict[str, list[Box]] = defaultdict(list)
     for index, entry in enumerate(content.annotations):
         where = f"{file}, at ['annotations'][{index}]"
@@ -141,13 +119,15 @@ def _by_id(file: Path, kind: str, pairs: Iterable[tuple[str, str]]) -> dict[str,
     return names
 
 
-def _unit_of_fifths(file: Path, content: _File, angles: str | None) -> str | None:
+def unit_of_fifths(
+    file: Path, entries: Iterable[Annotation], angles: str | None, info: Any = None
+) -> str | None:
     """Detectron2 ends a `bbox` with degrees anticlockwise. Other programs use radians."""
-    if "detectron2" in str(content.info).lower():
+    if "detectron2" in str(info).lower():
         return "degrees-anticlockwise"
     unmarked = (
         each.bbox[4]
-        for each in content.annotations
+        for each in entries
         if len(each.bbox) == 5 and each.bbox_mode != _CENTRE_AND_ANGLE and each.outline is None
     )
     if angles or max(map(abs, unmarked), default=0) <= math.tau:

@@ -1,6 +1,5 @@
 """Reads all the labels of a folder of scenes, whatever their formats."""
 
-import re
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -9,16 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from rsstudy.data.rasters import UnreadableImage, is_image, read_header
-from rsstudy.data.scenes import coco, yolo_yaml
+from rsstudy.data.scenes import yolo_yaml
 from rsstudy.data.scenes.angles import check_unit
 from rsstudy.data.scenes.geometry import is_upright
-from rsstudy.data.scenes.label_files import head, is_blank, warn
+from rsstudy.data.scenes.label_files import is_blank, warn
 from rsstudy.data.scenes.recognition import (
-    COCO,
     FORMATS,
     LAYER,
     YOLO,
     Format,
+    is_prediction,
     label_files,
     may_be_labels,
 )
@@ -55,33 +54,16 @@ def refuse_scenes(path: Path) -> None:
         )
 
 
-def read_detections(folder: Path, angles: str | None) -> SceneSet | None:
-    """The scenes of a detector's one list of all its boxes. Unread, they would pass for chips."""
-    lists = []
-    for path in walk(folder) if folder.is_dir() else ():
-        text = head(path, 2_000) if path.suffix.lower() == ".json" else ""
-        if '"bbox"' in text and text.lstrip().startswith("["):  # not one image's metadata
-            lists.append(path)
-        elif re.fullmatch(r"Task[12]_.+\.txt", path.name):
-            raise StudyError(
-                f"{path} lists a detector's boxes in a form that is not read. Save them as one "
-                "YOLO, DOTA or VOC file for each scene, or as COCO."
-            )
-    if len(lists) > 1:
-        raise StudyError(f"{lists[0]} and {lists[1]} both list a detector's boxes. Move one away.")
-    if not lists:
-        return None
-    check_unit(angles)
-    return SceneSet(folder, COCO, list(coco.read_results(Tree(folder), lists[0], angles)))
-
-
 def read_scenes(source: Path, angles: str | None = None) -> SceneSet:
     """Read and check the labels of a folder, of one image, or of a YOLO YAML file's dataset.
 
     `angles` is the unit of those angles that the labels leave open.
     """
     check_unit(angles)
-    tree, found = _search(source)
+    return read_found(*_search(source), angles)
+
+
+def read_found(tree: Tree, found: dict[Format, list[Path]], angles: str | None) -> SceneSet:
     read = {kind: _read(tree, kind, files, angles) for kind, files in found.items()}
     chosen = _one_for_each_image(read)
     kinds = [kind for kind in found if kind in chosen] or list(found)[:1]
@@ -116,7 +98,9 @@ def _search(source: Path) -> tuple[Tree, dict[Format, list[Path]]]:
             return _search(described[0])
         used = {file for files in found.values() for file in files}
         unused = [file for file in tree.texts if file.suffix.lower() in LAYER_SUFFIXES]
-        if (unused := [file for file in unused if file not in used]) and source.is_dir():
+        if (
+            unused := [file for file in unused if file not in used and not is_prediction(file)]
+        ) and source.is_dir():
             warn(
                 f"Layers that are not read as labels: {len(unused):,}, such as {unused[0]}. A "
                 f"{LAYER.name} needs a column `class`, and scenes with map coordinates near it."
@@ -155,7 +139,9 @@ def _read(tree: Tree, kind: Format, files: list[Path], angles: str | None) -> li
 
 
 def _in_fractions(scene: Scene) -> bool:
-    return bool(scene.boxes) and all(np.abs(box.corners).max() < 2 for box in scene.boxes)
+    if scene.problem or not scene.boxes:
+        return False
+    return all(np.abs(box.corners).max() < 2 for box in scene.boxes)
 
 
 def _one_for_each_image(read: dict[Format, list[Scene]]) -> dict[Format, list[Scene]]:
@@ -218,7 +204,8 @@ def _check_names_agree(chosen: dict[Format, list[Scene]]) -> None:
 
 def _checked_against_image(scene: Scene) -> Scene:
     if scene.image is None:
-        return replace(scene, problem=f"{scene.boxes[0].where}: its image is missing")
+        problem = scene.problem or f"{scene.boxes[0].where}: its image is missing"
+        return replace(scene, problem=problem)
     try:
         if not scene.stated_size or (size := read_header(scene.image).size) == scene.stated_size:
             return scene

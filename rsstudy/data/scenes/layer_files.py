@@ -1,6 +1,7 @@
 """Reads the features of a GeoJSON file, a GeoPackage or a shapefile, and nothing that they name."""
 
 import json
+import re
 import shutil
 import struct
 import warnings
@@ -13,7 +14,13 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from pydantic import Field, field_validator
 
-from rsstudy.data.scenes.label_files import MAX_COLLECTION_BYTES, Entry, read_json, within_limit
+from rsstudy.data.scenes.label_files import (
+    MAX_COLLECTION_BYTES,
+    Entry,
+    head,
+    read_json,
+    within_limit,
+)
 from rsstudy.errors import StudyError
 
 # By suffix: how such a file starts, since GDAL goes by content, and the files that belong to it.
@@ -70,12 +77,18 @@ def read_layers(file: Path, most: int | None = None) -> list[Layer]:
     import pyogrio  # slow to load
 
     layers = []
+    options = {} if file.suffix.lower() in _BINARY else {"DATE_AS_STRING": "YES"}  # text stays text
     with _safe_copy(file) as copy, warnings.catch_warnings(action="ignore"):
         try:
             names = [name for name, geometry in pyogrio.list_layers(copy) if geometry]
             for name in names:
                 about, _, shapes, columns = pyogrio.raw.read(
-                    copy, layer=name, force_2d=True, max_features=most, datetime_as_string=True
+                    copy,
+                    layer=name,
+                    force_2d=True,
+                    max_features=most,
+                    datetime_as_string=True,
+                    **options,
                 )
                 place = f"{file}, layer {name!r}" if len(names) > 1 else str(file)
                 table = dict(zip(about["fields"], columns, strict=True))
@@ -84,6 +97,16 @@ def read_layers(file: Path, most: int | None = None) -> list[Layer]:
             cause = str(error).replace(str(copy.with_suffix("")), file.stem).partition(";")[0]
             raise StudyError(f"{file}: not a readable layer: {cause}") from None
     return layers
+
+
+def column_names(file: Path) -> list[str]:
+    """A quick look. GeoJSON gives the keys near its start, and a damaged file none."""
+    if file.suffix.lower() not in _BINARY:
+        return re.findall(r'"(\w+)"\s*:', head(file, 100_000))
+    try:
+        return [name for layer in read_layers(file, most=1) for name in layer.columns]
+    except StudyError:
+        return []
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Vector layers: polygons in map coordinates, for the scene of their name or for all near them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
@@ -8,19 +7,18 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from rsstudy.data.rasters import Header, UnreadableImage, read_header
-from rsstudy.data.scenes.label_files import warn
+from rsstudy.data.scenes import columns
+from rsstudy.data.scenes.label_files import is_number, warn
 from rsstudy.data.scenes.layer_files import Layer, read_layers
+from rsstudy.data.scenes.named_scenes import absent, images_named
+from rsstudy.data.scenes.placing import Polygons
 from rsstudy.data.scenes.scene import Box, Scene, checked_box
 from rsstudy.data.scenes.tree import Tree, folder_split, named_split
 from rsstudy.errors import StudyError
 
-# In order of preference. Case and punctuation are ignored.
-_CLASS_COLUMNS = (
-    *("class", "classname", "label", "category", "categoryname", "type"),
-    *("classid", "categoryid", "typeid", "name"),
-)
-_IMAGE_COLUMNS = ("image", "imageid", "imagename", "scene", "sceneid", "filename")
+_IMAGE_COLUMNS = ("image", "imageid", "imagename", "scene", "sceneid", "filename", "imagepath")
 _MAPPED = (".tif", ".tiff", ".jp2")
+_UNMOVED = 0.25  # pixels. GeoJSON is often saved to the nearest centimetre
 
 
 def may_label(tree: Tree, file: Path) -> bool:
@@ -33,29 +31,39 @@ def may_label(tree: Tree, file: Path) -> bool:
         layers = read_layers(file, most=1)
     except StudyError:
         return True  # so that it is named
-    return any(_columns(layer, _CLASS_COLUMNS[:-1]) for layer in layers)
+    return any(columns.present(layer.columns, columns.CLASS[:-1]) for layer in layers)
 
 
 def read(tree: Tree, files: list[Path], angles: str | None) -> Iterator[Scene]:
     for file, namesake in tree.pair(files).items():
+        if not (tree.apart or namesake or _near(tree, file)):
+            continue
+        layers = read_layers(file)
+        predicted = any(columns.are_predictions(layer.columns) for layer in layers)
+        only = None if predicted else namesake
         headers = {}
-        for image in [namesake] if namesake else _near(tree, file):
+        for image in [only] if only else tree.images if tree.apart else _near(tree, file):
             try:
                 headers[image] = read_header(image)
             except UnreadableImage as error:
                 yield Scene(image, file, [], problem=str(error))
-        if namesake in headers and headers[namesake].transform is None:
-            raise StudyError(f"{namesake} has no map coordinates, which {file} needs.")
-        mapped = {image: header for image, header in headers.items() if header.transform}
-        boxes: dict[Path, list[Box]] = defaultdict(list)
-        for layer in _with_classes(read_layers(file)) if headers else ():
-            for image, box in _boxes(
-                layer, mapped, must_meet=not tree.lone_image or bool(namesake)
-            ):
-                boxes[image].append(box)
-        for image in sorted(boxes):
-            own = "" if namesake else named_split(file)
-            yield Scene(image, file, boxes[image], own or folder_split(tree, file, image))
+        if only in headers and headers[only].transform is None:
+            raise StudyError(f"{only} has no map coordinates, which {file} needs.")
+        boxes: dict[Path | str, list[Box]] = defaultdict(list)
+        for layer in _with_classes(layers, tree.apart) if headers or not tree.images else ():
+            for home, box in _boxes(tree, file, layer, headers, bool(only) or not tree.lone_image):
+                boxes[home].append(box)
+        split = "" if only or tree.apart else named_split(file)
+        for home in sorted(boxes, key=Path):
+            if isinstance(home, str):
+                yield absent(tree, home, file, boxes[home])
+            else:
+                yield Scene(home, file, boxes[home], split or folder_split(tree, file, home))
+
+
+def scene_names(layer: Layer) -> list[str]:
+    """What a layer of predictions gives as each feature's scene. Empty for one that was added."""
+    return _texts(layer, columns.present(layer.columns, ["path"])[0])
 
 
 def _near(tree: Tree, file: Path) -> list[Path]:
@@ -67,99 +75,101 @@ def _near(tree: Tree, file: Path) -> list[Path]:
     return next(filter(None, under), [])
 
 
-def _columns(layer: Layer, usual: tuple[str, ...]) -> list[str]:
-    names = {re.sub(r"[\W_]", "", name.lower()): name for name in layer.columns}
-    return [names[name] for name in usual if name in names]
-
-
-def _with_classes(layers: list[Layer]) -> list[Layer]:
+def _with_classes(layers: list[Layer], detected: bool) -> list[Layer]:
+    """A detector's layer needs no classes."""
     layers = [layer for layer in layers if layer.outlines]
-    kept = [layer for layer in layers if _columns(layer, _CLASS_COLUMNS)]
+    kept = [layer for layer in layers if columns.of_classes(layer.columns)]
+    if detected and not kept and not any(columns.are_predictions(x.columns) for x in layers):
+        return layers
     for layer in layers:
-        if not (columns := _columns(layer, _CLASS_COLUMNS)):
+        if not (found := columns.of_classes(layer.columns)):
             message = (
                 f"{layer.name} has no column of classes, only: "
-                f"{', '.join(layer.columns) or 'none'}. Name that column `class`."
+                f"{', '.join(layer.columns) or 'none'}. Name that column `label`."
             )
             if not kept:
                 raise StudyError(message)
             warn(f"Left out: {message}")
-        elif others := [name for name in columns[1:] if not name.lower().endswith("id")]:
-            warn(f"{layer.name}: classes come from the column {columns[0]!r}, not {others[0]!r}.")
+        elif others := [name for name in found[1:] if not name.lower().endswith("id")]:
+            warn(f"{layer.name}: classes come from the column {found[0]!r}, not {others[0]!r}.")
     return kept
 
 
-def _boxes(layer: Layer, scenes: dict[Path, Header], must_meet: bool) -> Iterator[tuple[Path, Box]]:
-    outlines = {n: outline for n, outline in enumerate(layer.outlines) if outline is not None}
-    if not outlines:
-        raise StudyError(f"{layer.name} holds no polygons. Points and lines have no box.")
-    numbers, points = list(outlines), np.concatenate(list(outlines.values()))
-    ends = np.cumsum([0, *map(len, outlines.values())])
-    named = _named_images(layer, scenes)[numbers]
-    on_maps = {crs: _on_map(layer, points, crs) for crs in {each.crs for each in scenes.values()}}
-    # Each polygon goes to the scene that it lies furthest inside.
-    best, whole = np.full(len(numbers), -np.inf), np.zeros(len(numbers), dtype=bool)
-    homes: dict[int, tuple[Path, np.ndarray]] = {}
-    for image, header in scenes.items():
-        matrix = np.reshape((~header.transform)[:6], (2, 3))
-        pixels = (on_maps[header.crs] @ matrix[:, :2].T + matrix[:, 2]).round(6)
-        low, high = (each.reduceat(pixels, ends[:-1]) for each in (np.minimum, np.maximum))
-        meets = ((high > 0) & (low < header.size)).all(axis=1) & np.isin(named, ("", image.stem))
-        inset = np.where(meets, np.minimum(low, header.size - high).min(axis=1), -np.inf)
-        for index in np.flatnonzero(whole & (inset >= 0)).tolist():
-            raise StudyError(
-                f"{layer.name}, feature {numbers[index] + 1} lies in both {homes[index][0]} and "
-                f"{image}, and may show in only one. Name the layer after its scene, or give each "
-                "feature's scene in a column `image`."
-            )
-        for index in np.flatnonzero(inset > best).tolist():
-            homes[index] = image, pixels[ends[index] : ends[index + 1]].copy()
-        best, whole = np.maximum(best, inset), whole | (inset >= 0)
-    if not homes and must_meet:
+def _boxes(
+    tree: Tree, file: Path, layer: Layer, headers: dict[Path, Header], must_meet: bool
+) -> Iterator[tuple[Path | str, Box]]:
+    """Each box with its scene or, where that is missing, with the name that the layer gives it."""
+    mapped = {image: header for image, header in headers.items() if header.transform}
+    polygons, predicted = Polygons(layer, mapped), columns.are_predictions(layer.columns)
+    names, images = _named_images(tree, file, layer, headers)
+    named = {n: images[names[n]] for n in polygons.outlines if names[n]}
+    if tree.apart and (bare := {i for own in images.values() for i in own} & headers.keys()):
+        for image in sorted(bare - mapped.keys()):
+            raise StudyError(f"{image} has no map coordinates, which {file} needs.")
+    missing = {n for n, own in named.items() if not own} if tree.apart else set()
+    homes = polygons.in_named({n: [i for i in own if i in mapped] for n, own in named.items()})
+    # A prediction that was moved or copied to another scene still names its first.
+    moved = {n for n, own in named.items() if predicted and own and own[0] in mapped} - homes.keys()
+    homes |= polygons.in_any([n for n in polygons.outlines if n not in named or n in moved])
+    if not homes and not missing and must_meet:
         raise StudyError(
             f"{layer.name}: no polygon lies in a scene with map coordinates. Check its coordinate "
             f"system, which is read as {(layer.crs or 'that of the scene')[:60]}, and any column "
             "that names scenes."
         )
-    if lost := sorted(set(range(len(layer.outlines))) - {numbers[index] for index in homes}):
+    if lost := sorted(set(range(len(names))) - homes.keys() - missing):
         warn(
             f"{layer.name}: features that are no polygon, or lie in no scene, are left out: "
             f"{len(lost):,}, such as feature {lost[0] + 1}."
         )
-    labels = layer.columns[_columns(layer, _CLASS_COLUMNS)[0]]
-    for index, (image, outline) in sorted(homes.items()):
-        where = f"{layer.name}, feature {numbers[index] + 1}"
-        yield image, checked_box(_text(labels[numbers[index]]), outline, where)
+    labels = _texts(layer, *columns.of_classes(layer.columns), absent=columns.UNNAMED)
+    scores = _texts(layer, *columns.of_scores(layer.columns))
+    written = _written_corners(layer) if predicted else None
+    for n in sorted(homes.keys() | missing):
+        home, outline = homes.get(n) or (names[n], np.zeros((4, 2)))
+        if written is not None and _is_unmoved(outline, written[n]):
+            outline = written[n]  # which gives the very pixels that were classified
+        score = float(scores[n]) if is_number(scores[n]) else None
+        yield home, checked_box(labels[n], outline, f"{layer.name}, feature {n + 1}", score)
 
 
-def _named_images(layer: Layer, scenes: dict[Path, Header]) -> np.ndarray:
-    """The stem of each feature's scene, from a column that names scenes. Empty where none does."""
-    stems = {image.stem for image in scenes}
-    for column in _columns(layer, _IMAGE_COLUMNS):
-        paths = [PureWindowsPath(_text(value)) for value in layer.columns[column]]
-        named = [path.name if path.name in stems else path.stem for path in paths]
-        if stems & set(named) or any(path.suffix.lower() in _MAPPED for path in paths):
-            return np.array(named)
-    return np.full(len(layer.outlines), "")
+def _named_images(
+    tree: Tree, file: Path, layer: Layer, scenes: dict[Path, Header]
+) -> tuple[list[str], dict[str, list[Path]]]:
+    """The name of each feature's scene, from a column that names scenes, and what each may mean."""
+    predicted = columns.are_predictions(layer.columns)
+    by_stem = defaultdict(list)
+    for image in scenes:
+        by_stem[image.stem].append(image)
+    for column in columns.present(layer.columns, ["path"] if predicted else _IMAGE_COLUMNS):
+        names = _texts(layer, column)
+        paths = {name: PureWindowsPath(name) for name in set(names) - {""}}
+        images = {name: by_stem[path.name] or by_stem[path.stem] for name, path in paths.items()}
+        mapped = any(path.suffix.lower() in _MAPPED for path in paths.values())
+        if predicted or mapped or any(images.values()):
+            if tree.apart:
+                found = images_named(tree, paths, file)
+                images = {name: [image] if image else [] for name, image in found.items()}
+            return names, images
+    return _texts(layer), {}
 
 
-def _on_map(layer: Layer, points: np.ndarray, crs: object) -> np.ndarray:
-    """Points in a scene's coordinate system. Those that it cannot hold become NaN."""
-    import rasterio.warp  # slow to load
+def _written_corners(layer: Layer) -> np.ndarray | None:
+    """The columns `x1` to `y4`, as (N, 4, 2)."""
+    found = [layer.columns[name] for name in columns.present(layer.columns, columns.CORNERS)]
+    if len(found) < len(columns.CORNERS) or any(each.dtype.kind not in "fi" for each in found):
+        return None
+    return np.column_stack(found).astype(float).reshape(-1, 4, 2)
 
-    # GeoJSON that names no system counts as degrees, but programs write metres in it too.
-    in_metres = layer.crs in ("EPSG:4326", "EPSG:4979") and np.abs(points).max() > 360
-    if not crs or not layer.crs or in_metres:
-        return points
-    with rasterio.Env():
-        try:
-            moved = np.column_stack(rasterio.warp.transform(layer.crs, crs, *points.T))
-        except Exception as error:  # rasterio's classes for GDAL's errors are private
-            raise StudyError(
-                f"{layer.name} does not fit its scenes' coordinate system ({error}). Check its "
-                "own, and clip it to the scenes' area."
-            ) from None
-    return np.where(np.isfinite(moved), moved, np.nan)
+
+def _is_unmoved(outline: np.ndarray, corners: np.ndarray) -> bool:
+    gaps = np.abs(outline[:, None] - corners).max(axis=2)
+    return bool(max(gaps.min(axis=0).max(), gaps.min(axis=1).max()) < _UNMOVED)
+
+
+def _texts(layer: Layer, *names: str, absent: str = "") -> list[str]:
+    """The first of these columns, as text."""
+    return list(map(_text, layer.columns[names[0]])) if names else [absent] * len(layer.outlines)
 
 
 def _text(value: object) -> str:

@@ -7,8 +7,22 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from rsstudy.data.scenes import coco, dota, fair1m, hrsc, labelme, layers, voc, xview, yolo
+from rsstudy.data.scenes import (
+    box_table,
+    coco,
+    columns,
+    dota,
+    dota_results,
+    fair1m,
+    hrsc,
+    labelme,
+    layers,
+    voc,
+    xview,
+    yolo,
+)
 from rsstudy.data.scenes.label_files import MAX_COLLECTION_BYTES, head, is_blank, is_number
+from rsstudy.data.scenes.layer_files import column_names
 from rsstudy.data.scenes.scene import Scene
 from rsstudy.data.scenes.tree import LAYER_SUFFIXES, Tree
 
@@ -45,7 +59,8 @@ def label_files(tree: Tree) -> dict[Format, list[Path]]:
     """A file that shows no format takes that of most files like it in its folder."""
     folders: dict[tuple[Path, str], list[Path]] = defaultdict(list)
     for file in tree.texts:
-        folders[file.parent, file.suffix.lower()].append(file)
+        if not (dota_results.NAME.fullmatch(file.name) or is_prediction(file)):
+            folders[file.parent, file.suffix.lower()].append(file)
     found: dict[Format, list[Path]] = defaultdict(list)
     for files in folders.values():
         shown = {file: by_content(file) for file in files}
@@ -64,6 +79,13 @@ def label_files(tree: Tree) -> dict[Format, list[Path]]:
         if kind in found
         and (kind.shared or kind is LABELME or any(map(tree.namesakes, found[kind])))
     }
+
+
+def is_prediction(file: Path) -> bool:
+    """Whether `predict` wrote a table or layer of boxes, which may have been corrected since."""
+    if layout := box_table.layout_of(file):
+        return columns.are_predictions(layout.names)
+    return file.suffix.lower() in LAYER_SUFFIXES and columns.are_predictions(column_names(file))
 
 
 def may_be_labels(root: Path, file: Path) -> bool:
@@ -143,7 +165,7 @@ def _by_folder(root: Path, path: Path) -> Format | None:
 
 def _concerns(tree: Tree, file: Path, kind: Format) -> bool:
     if kind is LAYER:
-        return layers.may_label(tree, file)
+        return not tree.apart and layers.may_label(tree, file)
     if (image := tree.lone_image) and not tree.namesakes(file):
         name = json.dumps(image.stem)[1:-1], image.stem.encode("ascii", "ignore").decode()
         text = head(file, MAX_COLLECTION_BYTES) if kind.shared else ""

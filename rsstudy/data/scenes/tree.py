@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import takewhile
 from pathlib import Path, PureWindowsPath
@@ -17,7 +17,7 @@ from rsstudy.files import is_hidden
 
 CUTTING_FILE = "cutting.json"
 LAYER_SUFFIXES = (".geojson", ".gpkg", ".shp")
-_TEXT_SUFFIXES = (".txt", ".xml", ".json", ".yaml", ".yml", ".names", *LAYER_SUFFIXES)
+TEXT_SUFFIXES = (".txt", ".xml", ".json", ".yaml", ".yml", ".names", *LAYER_SUFFIXES)
 _SPLIT_NAME = re.compile(r"(train|val|test)(?:ing|id|idation)?(?:\d{4})?", re.IGNORECASE)
 
 
@@ -38,7 +38,7 @@ def walk(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:
 def _with_neighbours(image: Path) -> list[Path]:
     """An image, and the files of its folder that may hold labels and are no other image's."""
     files = [path for path in image.parent.iterdir() if not is_hidden(path.name) and path.is_file()]
-    texts = {path for path in files if path.suffix.lower() in _TEXT_SUFFIXES}
+    texts = {path for path in files if path.suffix.lower() in TEXT_SUFFIXES}
     stems = {path.stem for path in texts} - {image.stem}
     taken = {path.stem for path in set(files) - texts if path.stem in stems and is_image(path)}
     return [image, *(path for path in texts if path.stem not in taken)]
@@ -53,8 +53,13 @@ def split_named(name: str) -> str:
 class Tree:
     """Labels only ever lead to images in the tree, whatever paths they hold."""
 
-    def __init__(self, source: Path) -> None:
-        """`source` is a folder, or one image with the label files beside it."""
+    apart = False  # whether the labels were named apart from the images, with --boxes
+
+    def __init__(self, source: Path, files: Iterable[Path] | None = None) -> None:
+        """`source` is a folder, or one image with the label files beside it.
+
+        `files` takes the place of a search there.
+        """
         self.lone_image = source if source.is_file() else None
         self.root = source.parent if self.lone_image else source
         self.texts: list[Path] = []
@@ -62,8 +67,10 @@ class Tree:
         # By stem, and then by each folder above, since every scene may have a file of one name.
         self._images: dict[tuple[str, tuple[str, ...]], list[Path]] = defaultdict(list)
         self._by_folder_name: dict[tuple[str, str], list[Path]] = defaultdict(list)
-        for path in sorted(_with_neighbours(source) if self.lone_image else walk(source)):
-            if path.suffix.lower() in _TEXT_SUFFIXES:
+        if files is None:
+            files = _with_neighbours(source) if self.lone_image else walk(source)
+        for path in sorted(files):
+            if path.suffix.lower() in TEXT_SUFFIXES:
                 self.texts.append(path)
             elif is_image(path):
                 self.images.append(path)

@@ -13,8 +13,10 @@ from filelock import FileLock
 from rsstudy.data.folders import natural_order
 from rsstudy.data.listing import MANIFEST
 from rsstudy.data.rasters import Header
+from rsstudy.data.scenes.columns import CORNERS
 from rsstudy.data.scenes.cutting import Cutter, Cutting
 from rsstudy.data.scenes.formats import read_scenes
+from rsstudy.data.scenes.ground import metres_per_degree
 from rsstudy.data.scenes.names import distinct_names
 from rsstudy.data.scenes.tree import CUTTING_FILE, walk
 from rsstudy.data.tiles import scene_groups
@@ -24,7 +26,6 @@ from rsstudy.spreadsheet import guard, unguard
 
 # Part of the name of cached chips. Raise it when the same scenes come to give other chips.
 REVISION = 2
-CORNERS = [f"{axis}{corner}" for corner in range(1, 5) for axis in "xy"]
 COLUMNS = ["path", "label", "group", "split", "scene", "number", *CORNERS, "past_edge"]
 MAP_COLUMNS = ["crs", "map_x", "map_y", "longitude", "latitude", "resolution"]
 _CHECKSUM = ".manifest.sha256"  # tells whether the user has since changed the folder
@@ -96,7 +97,7 @@ def _place(header: Header, corners: np.ndarray) -> list[object]:
         return [*on_map, "", "", ""]
     # On the ground, since a map's units may be degrees, or Mercator's stretched metres.
     longitude, latitude = degrees[0].tolist()
-    steps = (degrees[1:] - degrees[0]) * _metres_per_degree(latitude)
+    steps = (degrees[1:] - degrees[0]) * metres_per_degree(latitude)
     resolution = math.sqrt(abs(np.linalg.det(steps)))
     return [*on_map, f"{(longitude + 180) % 360 - 180:.8f}", f"{latitude:.8f}", f"{resolution:.3g}"]
 
@@ -104,14 +105,6 @@ def _place(header: Header, corners: np.ndarray) -> list[object]:
 @lru_cache  # looking for its EPSG code takes longer than cutting a chip
 def _crs_name(crs: Any) -> str:
     return guard(crs.to_string())
-
-
-def _metres_per_degree(latitude: float) -> tuple[float, float]:
-    """Eastward and northward, on the WGS 84 ellipsoid."""
-    radians, squared_eccentricity = math.radians(latitude), 0.00669438
-    bulge = 1 - squared_eccentricity * math.sin(radians) ** 2
-    along = math.radians(6_378_137) / math.sqrt(bulge)
-    return along * math.cos(radians), along * (1 - squared_eccentricity) / bulge
 
 
 def cached_chips(

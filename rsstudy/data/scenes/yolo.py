@@ -57,7 +57,7 @@ def read(tree: Tree, files: list[Path], angles: str | None) -> Iterator[Scene]:
         ]
         for file in files
     }
-    rows = _without_extras(rows, angles)
+    rows = _without_extras(rows, angles, detected=tree.apart)
     for file, image in tree.pair(files).items():
         size, problem = (1, 1), ""
         try:
@@ -108,7 +108,9 @@ def box_in(size: tuple[int, int], row: Row, angles: str | None) -> Box:
     return checked_box(row.label, box.corners(), row.where, row.score)
 
 
-def _without_extras(rows: dict[Path, list[Row]], angles: str | None) -> dict[Path, list[Row]]:
+def _without_extras(
+    rows: dict[Path, list[Row]], angles: str | None, detected: bool
+) -> dict[Path, list[Row]]:
     """Sets key points and confidences apart. Only all rows together show what they hold."""
     by_length: dict[int, list[Row]] = defaultdict(list)
     for row in chain(*rows.values()):
@@ -128,10 +130,11 @@ def _without_extras(rows: dict[Path, list[Row]], angles: str | None) -> dict[Pat
             )
         kept[6] = 5
     if 5 in by_length and not angles and all(0 <= row.values[4] <= 1 for row in by_length[5]):
-        warn(
-            f"{by_length[5][0].where}: the sixth number of such rows is taken for a confidence. "
-            "If it is an angle, give its unit with --angles."
-        )
+        if not detected:
+            warn(
+                f"{by_length[5][0].where}: the sixth number of such rows is taken for a "
+                "confidence. If it is an angle, give its unit with --angles."
+            )
         kept[5] = 4
 
     def trimmed(row: Row) -> Row:
