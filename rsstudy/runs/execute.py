@@ -39,7 +39,7 @@ def _train(job: Job, split: Split, store: Store, profile: str, run_id: str) -> R
     best = trainer.kept_epoch()
     metrics = {"validation_oa": best["validation_oa"]} if len(validation.rows) else {}
     predictions = None
-    if job.scored and not settings.trial:
+    if job.scored and not settings.trial and len(split.test):
         predictions = _predictions(trainer.logits(train.pixels, split.test), split)
         metrics |= predictions.scores()
     record = Record(

@@ -28,6 +28,8 @@ _FIXED = {"method", "options", "backbone", "stride", "stages", "dense_layers", "
 _INHERITED = _FIXED | {"frozen_stages", "keep", "batch_size", "optimizer", "lr", "head_rate"}
 _INHERITED |= {"weight_decay", "label_smoothing", "class_balance", "logit_adjustment", "sampling"}
 _ONLY_ONCE = {"fade": 0}  # options that lead from pretrained weights into a method's own layers
+# At its first rate, a backbone forgets what it has learnt. New classes need the head's full rate.
+_SLOWER = 10
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class StartModel:
             epochs=next(alike, PRESETS["default"])["epochs"],
             **{name: value for name, value in _ONLY_ONCE.items() if name in options},
         )
+        if self.card.started_from is None and "lr" not in changes:  # never slowed twice
+            own = own.changed(lr=own.lr / _SLOWER, head_rate=own.head_rate * _SLOWER)
         if preset is not None:
             raise self._conflict("network", "--preset")
         if method not in (None, own.method):

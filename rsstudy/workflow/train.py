@@ -228,6 +228,6 @@ def _split_table(split: Split, folds: np.ndarray | None, root: Path) -> pd.DataF
             "label": [chips.classes[label] for label in chips.labels],
         }
     )
-    if folds is not None:
-        table["fold"] = folds
+    if folds is not None:  # this table supplies no split, so one drawn from it needs the groups
+        table = table.assign(fold=folds, group=chips.groups)
     return table.sort_values("path", ignore_index=True)

@@ -20,7 +20,7 @@ import pytest
 import torch
 from distributed import Client
 
-from rsstudy import Study, StudyError
+from rsstudy import Study, StudyError, train
 from rsstudy.files import write_text
 from rsstudy.methods import METHODS, MethodOptions
 from rsstudy.methods.plain import Plain
@@ -28,6 +28,7 @@ from rsstudy.runs import dispatch, runner
 from rsstudy.runs.job import with_first_stages
 from rsstudy.runs.worker import Order
 from rsstudy.training import loop
+from tests.models import untrained
 
 DOCS = Path(__file__).parents[2] / "docs"
 MANUAL = "".join(page.read_text(encoding="utf-8") for page in sorted(DOCS.glob("*.md")))
@@ -258,3 +259,14 @@ def test_an_address_that_does_not_answer_is_named(study, tiny_job, monkeypatch, 
         address = form.format(closed.getsockname()[1])
         with pytest.raises(StudyError, match=f"No Dask scheduler answers at {address}"):
             Cluster(address, Path()).run(study, [tiny_job()])
+
+
+def test_workers_train_the_folds_from_a_saved_model(cluster, data, trained, monkeypatch):
+    start = untrained(Path("start"), ["b", "c"])
+    options = {"settings": "epochs=1", "folds": 2, "start_from": start}
+    monkeypatch.setenv("RSSTUDY_CACHE", "shared")
+    there = train(data / "toy", "there", scheduler=cluster.address, **options)
+    assert not trained
+    monkeypatch.setenv("RSSTUDY_CACHE", "own")
+    here = train(data / "toy", "here", **options)
+    assert (there.held_out.probabilities == here.held_out.probabilities).all()

@@ -68,7 +68,7 @@ def test_training_goes_on_from_the_saved_function(chips, method, monkeypatch):
     """Without steps, only a method's own way to begin could change the weights."""
     folder = saved(classes="ba", method=method, size=64)
     monkeypatch.setattr(Trainer, "step", lambda *_: {"ce": torch.zeros(())})
-    trained = rsstudy.train(chips, "model", settings=ONE_EPOCH, start_from=folder)
+    trained = rsstudy.train(chips, "model", settings=ONE_EPOCH, start_from=folder, folds=2)
     old, new = (rsstudy.load_model(each).network(PICTURES) for each in (folder, trained))
     assert_close(new, old.flip(1))
     assert trained.card.settings["options"].get("fade", 0) == 0
@@ -101,6 +101,16 @@ def test_a_run_is_known_by_the_start_s_content_and_may_replace_it(chips, trained
     last = run_id(saved("other", seed=8))
     assert run_id("model") not in (first, last) and len(trained) == 4
     assert rsstudy.load_model("model").card.started_from == last
+
+
+def test_the_backbone_is_slowed_once_and_the_head_never(chips):
+    def rates(folder, **changes):
+        settings = open_start(folder).settings(None, None, changes)
+        return pytest.approx((settings.lr, settings.lr * settings.head_rate))
+
+    trained = rsstudy.train(chips, "model", settings=ONE_EPOCH, start_from=saved(lr=2e-3))
+    assert rates("start") == (2e-4, 2e-3) == rates(trained)
+    assert rates("start", lr=0.01) == (0.01, 0.01)
 
 
 def test_chips_that_the_start_trained_on_count_as_leaked(chips, monkeypatch):

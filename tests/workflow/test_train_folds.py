@@ -78,7 +78,8 @@ def test_each_chip_is_scored_by_the_one_model_that_did_not_train_on_it(monkeypat
     assert table.fold["a/0.png"] == table.fold["a/twin.png"]
     shutil.copy("model/split.csv", chips)
     with pytest.warns(StudyWarning, match="not used: 'fold'"):
-        assert training.open_chips(chips / "split.csv").official is None
+        listed = training.open_chips(chips / "split.csv")
+    assert listed.official is None and listed.given_groups == tuple(map(str, own.groups))
 
 
 def test_finished_folds_outlast_an_interruption_and_other_commands(chips, monkeypatch):
