@@ -29,6 +29,18 @@ def test_single_chips_of_a_class_are_dealt_evenly(labels):
     assert all(np.ptp(np.bincount(folds[labels == k], minlength=FOLDS)) <= 1 for k in labels)
 
 
+@given(CHIPS, st.integers(2, 12))
+def test_no_fold_is_empty_while_there_are_groups_for_it(chips, count):
+    labels, groups = np.array(chips).T
+    folds = deal(labels, groups, list(map(str, range(len(chips)))), count)
+    assert set(folds) == set(range(min(count, len(set(groups)))))
+
+
+def test_a_study_has_five_folds(study):
+    with pytest.raises(StudyError, match="the folds are 0 to 4"):
+        study.split("toy", fold=5)
+
+
 def test_five_folds_test_every_chip_once(study):
     splits = [study.split("toy", fold=fold) for fold in range(FOLDS)]
     assert sorted(np.concatenate([split.test for split in splits])) == list(range(24))
