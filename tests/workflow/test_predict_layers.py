@@ -135,6 +135,7 @@ def test_a_layer_has_the_tables_rows(model, suffix):
     assert list(layer.columns) == [*table.columns, "length_m", "width_m"]
     pd.testing.assert_frame_equal(layer[table.columns], table, check_dtype=False)
     assert sorted(layer.filter(regex="^label").iloc[0]) == sorted(NAMES)
+    assert {"'007", "'=1+1", "None"} <= set(Path("out.csv").read_text("utf-8").split(","))
     Path("nothing").mkdir()
     with pytest.warns(StudyWarning, match="no row: 2"):
         empty = rsstudy.predict(model, "scenes", f"empty.{suffix}", boxes="nothing").frame()
@@ -182,7 +183,7 @@ def test_a_round_trip_gives_the_same_pixels_under_the_corrected_labels(model, su
     if suffix == "csv":  # as a spreadsheet in German saves it
         table = pd.read_csv("out.csv", dtype=str)
         table[NUMBERS] = table[NUMBERS].map(float)
-        table = table.assign(label=["'=1+1", *wanted[1:]], **{"class": "a note"})
+        table = table.assign(label=["'=1+1", "'007", *wanted[2:]], **{"class": "a note"})
         options = {"sep": ";", "decimal": ",", "encoding": "utf-8-sig", "quoting": csv.QUOTE_ALL}
         table.to_csv(file, index=False, **options)
     else:

@@ -20,7 +20,7 @@ from rsstudy.data.scenes.named_scenes import scenes_named
 from rsstudy.data.scenes.scene import Box, Scene, checked_box
 from rsstudy.data.scenes.tree import Tree
 from rsstudy.errors import StudyError
-from rsstudy.spreadsheet import unguard
+from rsstudy.spreadsheet import unguard_name
 
 SUFFIXES = (".csv", ".tsv")
 _HEADER_LINES, _HEADER_LENGTH = 20, 20_000
@@ -129,9 +129,9 @@ def boxes_by_scene(file: Path, angles: str | None) -> dict[str, list[Box]]:
         if scene is not None and not row[scene]:
             raise StudyError(f"{where}: the column {names[scene]} names no scene.")
         confidence = numbers.read(row[score], where) if score is not None and row[score] else None
-        name = columns.UNNAMED if label is None else unguard(row[label])
+        name = columns.UNNAMED if label is None else unguard_name(row[label])
         box = checked_box(name, corners, where, confidence)
-        boxes["" if scene is None else unguard(row[scene])].append(box)
+        boxes["" if scene is None else unguard_name(row[scene])].append(box)
     return boxes
 
 

@@ -84,11 +84,13 @@ def _listing(tree: BoxTree, file: Path, ids: set[str]) -> coco.Listing:
     if by_name:
         readings[file] = by_name
     counts = {path: sum(map(bool, images.values())) for path, images in readings.items()}
-    best, *rivals = [path for path in counts if counts[path] == max(counts.values())]
+    best = max(counts, key=counts.__getitem__)
+    # Names that happen to fit do not overrule a COCO file, some of whose scenes are missing.
+    rivals = [path for path in counts if counts[path] >= (1 if best == file else counts[best])]
     if other := next((path for path in rivals if readings[path] != readings[best]), None):
-        second = "as the images' names" if other == file else f"by {other}"
+        one, two = ("as the images' names" if at == file else f"by {at}" for at in (best, other))
         raise StudyError(
-            f"{file}: its image ids give other scenes by {best} than {second}. {_ADVICE} If the "
+            f"{file}: its image ids give other scenes {one} than {two}. {_ADVICE} If the "
             "ids are names, add a `file_name` to each box."
         )
     if not counts[best] and not tree.lone_image:

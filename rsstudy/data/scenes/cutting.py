@@ -39,6 +39,7 @@ class _Cut(NamedTuple):
     number: int
     box: Box
     window: Rectangle
+    bounds: Bounds  # of the pixels that the window needs
 
 
 class Cutter:
@@ -67,13 +68,13 @@ class Cutter:
         splits = {scene.image: scene.split for scene in self.source.scenes}
         for path in progress(list(self._cuts), title="Cutting scenes"):
             size = self.headers[path].size
-            for (number, box, window), pixels in self._read(path):
+            for (number, box, window, bounds), pixels in self._read(path):
                 low, high = box.corners.min(axis=0), box.corners.max(axis=0)
                 past_edge = bool(max(*-low, *(high - size)) > _EDGE_TOLERANCE)
                 found = SceneObject(
                     path, number, box.label, box.corners, splits[path], past_edge, box.score
                 )
-                yield found, _chip(to_rgb(pixels, self._radiometry), window)
+                yield found, _chip(to_rgb(pixels, self._radiometry), window, bounds)
 
     def _plan(self) -> None:
         unreadable, outside = [], []
@@ -90,9 +91,9 @@ class Cutter:
                 continue
             cuts = self._cuts[scene.image] = []
             for number, box in boxes:
-                window = self._window(box)
-                if _reaches(box.corners, header.size) and _within(bounds_of(window), header.size):
-                    cuts.append(_Cut(number, box, window))
+                cut = self._cut(number, box)
+                if _reaches(box.corners, header.size) and _within(cut.bounds, header.size):
+                    cuts.append(cut)
                 else:
                     width, height = header.size
                     outside.append(
@@ -101,15 +102,15 @@ class Cutter:
         self._report(_UNREADABLE, unreadable)
         self._report(_BLANK, outside)
 
-    def _window(self, box: Box) -> Rectangle:
+    def _cut(self, number: int, box: Box) -> _Cut:
         window = window_of(box.corners, self.cutting.aligned, self.cutting.margin)
-        left, top, right, bottom = bounds_of(window)
+        left, top, right, bottom = bounds = bounds_of(window)
         if (right - left) * (bottom - top) > MAX_PIXELS:
             raise StudyError(
                 f"{box.where}: with its margin, this box spans {right - left:,} by "
                 f"{bottom - top:,} pixels. The limit for one chip is {MAX_PIXELS:,}."
             )
-        return window
+        return _Cut(number, box, window, bounds)
 
     def _measure(self, deep: list[Path]) -> None:
         """On the objects: over a whole scene, bright ones would pass for stray pixels."""
@@ -135,7 +136,7 @@ class Cutter:
                 if self._cuts[path]:
                     raster.load(bands)
                 for cut in self._cuts[path]:
-                    inside = _within(bounds_of(cut.window), size)
+                    inside = _within(cut.bounds, size)
                     assert inside
                     try:
                         pixels = raster.read(inside, bands)
@@ -174,6 +175,9 @@ def _chosen_classes(source: SceneSet, classes: Collection[str] | None) -> set[st
 
 def _reaches(corners: np.ndarray, size: tuple[int, int]) -> bool:
     """Whether a box reaches the middle of any pixel: no line has it and the scene on two sides."""
+    x, y = corners[0].tolist()
+    if 1 <= x <= size[0] - 1 and 1 <= y <= size[1] - 1:  # as nearly all do
+        return True
     scene = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (np.array(size) - 1) + 0.5
     sides = np.array([end - start for start, end in combinations(corners, 2)])
     normals = np.vstack([np.eye(2), sides[:, ::-1] * (1, -1)]).T
@@ -192,10 +196,12 @@ def _on_fill(corners: np.ndarray, fill: np.ndarray) -> bool:
     return bool((under if under.size else fill).all())
 
 
-def _chip(inside: Image.Image, window: Rectangle) -> Image.Image:
-    left, top, right, bottom = bounds_of(window)
-    region = Image.new("RGB", (right - left, bottom - top))
-    region.paste(inside, (max(0, -left), max(0, -top)))
+def _chip(region: Image.Image, window: Rectangle, bounds: Bounds) -> Image.Image:
+    """`region` is the part of the bounds that lies in the scene."""
+    left, top, right, bottom = bounds
+    if region.size != (right - left, bottom - top):
+        inside, region = region, Image.new("RGB", (right - left, bottom - top))
+        region.paste(inside, (max(0, -left), max(0, -top)))
     if not window.angle:
         return region
     (cos, sin), (x, y) = rotation(window.angle)[0], window.corners()[0] - (left, top)

@@ -66,12 +66,16 @@ def long_axis(corners: np.ndarray) -> float:
     It does not depend on the order of the corners, which marks the nose in some labels but never
     in a detector's boxes.
     """
-    candidates = []
-    for start, end in combinations(corners, 2):  # one side of that rectangle joins two corners
-        edge = math.atan2(end[1] - start[1], end[0] - start[0])
-        for side in (edge, edge + math.pi / 2):
-            angle = math.pi / 2 - (math.pi / 2 - side) % math.pi
-            length, breadth = np.ptp(corners @ rotation(angle).T, axis=0)
-            if length >= breadth - 1e-6:
-                candidates.append((round(length * breadth, 4), round(abs(angle), 9), -angle))
+    pairs = combinations(corners.tolist(), 2)  # one side of that rectangle joins two corners
+    edges = (math.atan2(end[1] - start[1], end[0] - start[0]) for start, end in pairs)
+    sides = (side for edge in edges for side in (edge, edge + math.pi / 2))
+    angles = [math.pi / 2 - (math.pi / 2 - side) % math.pi for side in sides]
+    axes = np.array([rotation(angle).T for angle in angles])
+    lengths, breadths = np.ptp(corners @ axes, axis=1).T
+    areas = (lengths * breadths).round(4).tolist()
+    candidates = [
+        (area, round(abs(angle), 9), -angle)
+        for area, angle, is_long in zip(areas, angles, lengths >= breadths - 1e-6, strict=True)
+        if is_long
+    ]
     return -min(candidates)[2]

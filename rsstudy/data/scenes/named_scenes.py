@@ -21,6 +21,8 @@ class BoxTree(Tree):
         super().__init__(source, images)
         self.own_texts, self.texts = self.texts, texts
         self._home = None if self.root.is_relative_to(home) else home
+        folders = {image.parent.parts for image in self.images}
+        self._folder_ends = {parts[at:] for parts in folders for at in range(len(parts))}
         self._numbered: dict[str, set[str]] = defaultdict(set)
         for image in self.images:
             if image.stem.isdigit():
@@ -39,12 +41,20 @@ class BoxTree(Tree):
     def named(self, written: str, source: Path) -> Path | None:
         """The image of a path, a name or a stem. A number may have lost its leading zeros."""
         image = self.find(f"{written}.stem", source) or self.find(written, source)
+        if image and self._is_of_another_folder(PureWindowsPath(written).parent.parts, image):
+            return None
         if image or not written.isdigit():
             return image
         stems = sorted(self._numbered.get(written.lstrip("0"), ()))
         if len(stems) > 1:
             raise StudyError(f"{source}: the scene {written} could be {stems[0]} or {stems[1]}.")
         return self.find(f"{stems[0]}.stem", source) if stems else None
+
+    def _is_of_another_folder(self, written: tuple[str, ...], image: Path) -> bool:
+        """Whether a folder here fits the written one better than the image's own does."""
+        ends = (written[at:] for at in range(len(written)))
+        longest = next((end for end in ends if end in self._folder_ends), None)
+        return longest is not None and image.parent.parts[-len(longest) :] != longest
 
 
 def images_named(tree: Tree, names: Iterable[str], source: Path) -> dict[str, Path | None]:

@@ -33,11 +33,12 @@ def listing(**ids):
     return json.dumps({"images": images, "categories": [{"id": 4, "name": "tug"}]})
 
 
-def found(files, boxes="found", source="scenes", scenes=("007", "v1.2 x")):
+def found(files, boxes="found", source="scenes", scenes=("007", "v1.2 x"), lost=""):
     """Each box's scene, class, score and corners. The scenes have true labels too."""
     for stem in scenes:
         save(picture(), Path(f"scenes/{stem}.png"))
         write(Path(f"scenes/{stem}.txt"), "1 1 9 1 9 9 1 9 truth")
+    Path(f"scenes/{lost}.png").unlink(missing_ok=True)
     for name, text in files.items():
         write(Path(name), text)
     cut = Cutter(read_boxes(Path(source).absolute(), Path(boxes).absolute(), None), Cutting())
@@ -97,6 +98,8 @@ def test_parts_with_one_name_are_told_apart_by_their_folders():
     Path("scenes/west/1.png").unlink()
     with pytest.raises(StudyError, match=r"names both /old/east/1\.png and /old/west/1\.png"):
         found({"x.csv": f"{table}/old/west/1.png,5,5,9,9"}, "x.csv", scenes=())
+    with pytest.raises(StudyError, match=r"its scene '/old/west/1\.png' is not in"):
+        found({"x.csv": table.replace("east", "west")}, "x.csv", scenes=["west/2"])
 
 
 @pytest.mark.parametrize("place", ["found", "scenes", "annotations"])
@@ -112,6 +115,9 @@ def test_ids_that_could_be_names_too_are_refused_until_the_coco_file_is_given():
         StudyError, match=r"other scenes by .*truth\.json than as the images' names"
     ):
         found(files, scenes="01")
+    with pytest.raises(StudyError, match="other scenes as the images' names than by"):
+        found({"found/y.json": results(1, 2)}, "found/y.json", scenes="12", lost="0")
+    Path("found/y.json").unlink()
     Path("scenes/truth.json").rename("found/truth.json")
     assert found({}, scenes="01")[0][0] == "0"
 
