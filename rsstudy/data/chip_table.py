@@ -14,7 +14,7 @@ from typing import TextIO
 
 from rsstudy.data.folders import SPLIT_NAMES, ChipFile, Part, split_roles
 from rsstudy.errors import StudyError, StudyWarning
-from rsstudy.spreadsheet import guard, unguard
+from rsstudy.spreadsheet import guard_name, unguard_name
 
 MAX_BYTES = 500_000_000
 _HEADER_LINES, _HEADER_LENGTH = 20, 100_000
@@ -31,13 +31,6 @@ _COLUMNS = {
 # What `predict` and `audit --labels` write beside those.
 _OWN_COLUMNS = re.compile(r"probability\d*|label\d+|unfamiliar|heatmap|suggestedlabel|doubt")
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
-# Names that a spreadsheet would save in another spelling, such as 007, 1-2, 1E5 and MAR20.
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_RESPELT = re.compile(
-    r"true|false|[\d.,]+e[+-]?\d+|[\d:]+ [ap]m?|"
-    rf"(?!(0|[1-9]\d{{0,10}})$)(?=.*\d)[\d\W]*({_MONTH}[\d\W]*)?",
-    re.IGNORECASE,
-)
 
 
 def read_chip_table(table: Path) -> list[ChipFile]:
@@ -69,15 +62,10 @@ def read_chip_table(table: Path) -> list[ChipFile]:
 
 def as_cell(text: str) -> str:
     """Spelt so that it is read back the same, also after a spreadsheet has saved it."""
-    cell = f"'{text}" if _RESPELT.fullmatch(text) else guard(text)
-    if _NOT_TEXT.search(text) or _from_cell(cell) != text:
+    cell = guard_name(text)
+    if _NOT_TEXT.search(text) or unguard_name(cell.strip()) != text:
         raise StudyError(f"A CSV cannot hold the name {text!r} as it is spelt. Rename it.")
     return cell
-
-
-def _from_cell(cell: str) -> str:
-    text = cell.strip()
-    return text[1:] if text[:1] == "'" and _RESPELT.fullmatch(text[1:]) else unguard(text)
 
 
 def has_columns(table: Path, *names: str) -> bool:
@@ -143,7 +131,7 @@ def _records(table: Path) -> Iterator[tuple[int, dict[str, str]]]:
                 row += [""] * (len(header) - len(row))
                 is_header = all(_name(row[at]) == header[at] for at in places.values())
                 if "".join(row).strip() and not is_header:
-                    cells = {name: _from_cell(row[at]) for name, at in places.items()}
+                    cells = {name: unguard_name(row[at].strip()) for name, at in places.items()}
                     _require_text(table, line, "".join(cells.values()))
                     yield line, cells
                 line = start + reader.line_num
