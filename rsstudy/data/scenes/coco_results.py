@@ -41,7 +41,7 @@ def read(tree: Tree, files: list[Path], angles: str | None) -> Iterator[Scene]:
     file, *others = files
     if others:
         raise StudyError(f"{file} and {others[0]} both list a detector's boxes. Give one of them.")
-    found = read_json(file, _Results, _with_bbox).root
+    found = read_json(file, _Results, _as_annotation).root
     ids = {entry.image_id for entry in found if not entry.file_name}
     listing = _listing(tree, file, ids) if ids else coco.Listing(images=[])
     names = {image.id: image.file_name for image in listing.images}
@@ -60,8 +60,11 @@ def read(tree: Tree, files: list[Path], angles: str | None) -> Iterator[Scene]:
     return scenes_named(tree, boxes, file)
 
 
-def _with_bbox(entry: dict[str, Any]) -> dict[str, Any]:
+def _as_annotation(entry: dict[str, Any]) -> dict[str, Any]:
     """Ultralytics gives a turned box as `rbox`, and its corners as `poly`."""
+    for key in ("image_id", "category_id"):
+        if isinstance(id_ := entry.get(key), float) and id_.is_integer():  # as arrays hold them
+            entry[key] = int(id_)
     if "rbox" in entry and "poly" in entry:
         entry = coco.outline_as_box(entry | {"segmentation": entry["poly"]})
         if (outline := entry.get("outline")) is not None:

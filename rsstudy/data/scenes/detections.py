@@ -85,7 +85,7 @@ def _lists(files: list[Path], alone: bool = False) -> dict[Format, list[Path]]:
         suffix = file.suffix.lower()
         if dota_results.NAME.fullmatch(file.name):
             kind = DOTA_RESULTS
-        elif coco_results.is_list(file) or (suffix == ".json" and head(file, 9).strip() == "[]"):
+        elif coco_results.is_list(file) or (suffix == ".json" and _is_empty(file)):
             kind = COCO_RESULTS
         elif suffix in box_table.SUFFIXES and (alone or box_table.layout_of(file)):
             kind = TABLE
@@ -95,6 +95,11 @@ def _lists(files: list[Path], alone: bool = False) -> dict[Format, list[Path]]:
             continue
         found.setdefault(kind, []).append(file)
     return found
+
+
+def _is_empty(file: Path) -> bool:
+    """A list of nothing, or what a failed export leaves, which its reader then names."""
+    return head(file, 2_000).strip() in ("", "[]")
 
 
 def _require_no_objects(tree: BoxTree, boxes: Path, files: list[Path]) -> None:

@@ -157,9 +157,10 @@ def _named_images(
 def _written_corners(layer: Layer) -> np.ndarray | None:
     """The columns `x1` to `y4`, as (N, 4, 2)."""
     found = [layer.columns[name] for name in columns.present(layer.columns, columns.CORNERS)]
-    if len(found) < len(columns.CORNERS) or any(each.dtype.kind not in "fi" for each in found):
+    try:
+        return np.array(found, dtype=float).T.reshape(len(layer.outlines), 4, 2)
+    except ValueError:  # some were deleted, or hold text
         return None
-    return np.column_stack(found).astype(float).reshape(-1, 4, 2)
 
 
 def _is_unmoved(outline: np.ndarray, corners: np.ndarray) -> bool:

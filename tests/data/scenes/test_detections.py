@@ -53,6 +53,7 @@ def found(files, boxes="found", source="scenes", scenes=("007", "v1.2 x"), lost=
         ("labels/007.txt", f"4 {fractions(CORNERS)} 0.75", "4", CORNERS),
         ("007.txt", f"{ROW} tug 0.75", "tug", CORNERS),
         ("x.json", results(7), "4", UPRIGHT),
+        ("x.json", results(7.0, category_id=4.0), "4", UPRIGHT),
         ("x.json", results("007.png"), "4", UPRIGHT),
         ("x.json", results(3, file_name="007.png", category_name="tug"), "tug", UPRIGHT),
         ("predictions.json", results(7, entry=RBOX), "4", CORNERS),
@@ -150,6 +151,7 @@ def test_a_layer_needs_no_classes_and_may_be_in_any_system():
         ({"x.csv": "image;x;y;w;h\n007;1,234;2.5;3;4"}, "line 2: .*thousands or decimals"),
         ({"x.csv": "image,cx,cy,w,h,angle\n007,50,50,30,9,20"}, "line 2: .*--angles"),
         ({"x.csv": "path,box_label,x,y,w,h\n007,a,1,2,30,40"}, "`label` is missing"),
+        ({"x.json": ""}, "not valid JSON"),
         ({"notes.md": "x"}, "holds no boxes in a form that is read"),
     ],
 )
