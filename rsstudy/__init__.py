@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rsstudy.workflow.audit import audit
     from rsstudy.workflow.chips import chips
     from rsstudy.workflow.compare import compare
+    from rsstudy.workflow.evaluate import evaluate
     from rsstudy.workflow.export import export
     from rsstudy.workflow.predict import predict
     from rsstudy.workflow.reproduce import reproduce
@@ -25,6 +26,7 @@ __all__ = [
     "audit",
     "chips",
     "compare",
+    "evaluate",
     "export",
     "load_model",
     "make_settings",

@@ -30,5 +30,9 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
 def calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
     """The mean gap in points between confidence and accuracy, over ten bands of confidence."""
     confidence, hits = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels
-    bands = np.minimum(confidence * _BINS, _BINS - 1).astype(int)
-    return 100 * float(np.abs(np.bincount(bands, confidence - hits)).sum()) / len(labels)
+    gaps = np.bincount(confidence_bands(confidence), confidence - hits)
+    return 100 * float(np.abs(gaps).sum()) / len(labels)
+
+
+def confidence_bands(confidence: np.ndarray) -> np.ndarray:
+    return np.minimum(confidence * _BINS, _BINS - 1).astype(int)

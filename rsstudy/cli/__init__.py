@@ -24,6 +24,7 @@ for command in (
     commands.audit,
     commands.train,
     commands.compare,
+    commands.evaluate,
     commands.predict,
     commands.export,
 ):

@@ -32,6 +32,14 @@ Angles = Annotated[
         "degrees-anticlockwise, radians-anticlockwise or none.",
     ),
 ]
+Boxes = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE_OR_FOLDER",
+        help="Use these boxes: a detector's, or corrected ones. YOLO, COCO, DOTA, CSV or a layer.",
+    ),
+]
+Model = Annotated[Path, typer.Argument(help="What `rsstudy train` or `export` wrote.")]
 Chips = Annotated[Path, typer.Argument(help="Class folders, or a CSV of paths and labels.")]
 
 _NEEDS = {
@@ -100,6 +108,7 @@ def chips(
         typer.Argument(help="Images with labels: DOTA, FAIR1M, VOC, YOLO, COCO, map layers, ..."),
     ],
     out: Annotated[Path, typer.Argument(help="A new folder, for class folders and a manifest.")],
+    boxes: Boxes = None,
     classes: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Cut only these classes.")
     ] = None,
@@ -122,18 +131,26 @@ def chips(
 
     names = ",".join(classes) if classes else None
     options = aligned, margin, overwrite, skip_unreadable, sheet
-    print(chips(scenes, out, names, *options, bands=bands, angles=angles))
+    print(chips(scenes, out, names, *options, bands=bands, angles=angles, boxes=boxes))
 
 
 def audit(
     path: Annotated[Path, typer.Argument(help="Class folders, cut chips or a CSV of chips.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print every finding as JSON.")] = False,
     bands: Bands = None,
+    labels: Annotated[
+        bool, typer.Option("--labels", help="Also list doubtful labels, in a CSV to correct.")
+    ] = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.csv", help="That list; by default, labels-to-check.csv."),
+    ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Count chips, and find unreadable files, duplicates, leaks and shortcuts."""
+    """Count chips, and find unreadable files, duplicates, leaks, shortcuts and wrong labels."""
     from rsstudy.workflow.audit import audit
 
-    result = audit(path, bands)
+    result = audit(path, bands, labels, out, overwrite)
     print(json.dumps(result.to_dict(), indent=2) if as_json else result)
 
 
@@ -146,6 +163,13 @@ def train(
     method: Annotated[
         str | None, typer.Option(help="A name from `rsstudy methods`, in place of a preset.")
     ] = None,
+    folds: Annotated[
+        int | None,
+        typer.Option(metavar="K", help="Score every chip in K folds, then train on all of them."),
+    ] = None,
+    start_from: Annotated[
+        Path | None, typer.Option("--from", metavar="MODEL", help="Start from this saved model.")
+    ] = None,
     assignments: Assignments = None,
     bands: Bands = None,
     overwrite: Overwrite = False,
@@ -157,8 +181,8 @@ def train(
     from rsstudy.workflow import train as work
 
     settings = parse_assignments(assignments or [])
-    options = settings, overwrite, skip_unreadable, scheduler
-    print(work.train(path, out, method, *options, preset=preset, bands=bands))
+    options = settings, overwrite, skip_unreadable, scheduler, preset, bands
+    print(work.train(path, out, method, *options, folds=folds, start_from=start_from))
 
 
 def compare(
@@ -193,10 +217,30 @@ def compare(
     print(work.compare(path, out, methods, seeds, *options, arms=own, bands=bands))
 
 
+def evaluate(
+    model: Model,
+    path: Annotated[Path, typer.Argument(help="Labelled chips or scenes.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write the report to.")],
+    angles: Angles = None,
+    overwrite: Overwrite = False,
+    skip_unreadable: SkipUnreadable = False,
+) -> None:
+    """Score a saved model on labelled chips or scenes, and write a page to review."""
+    from rsstudy.workflow.evaluate import evaluate
+
+    print(evaluate(model, path, out, overwrite, skip_unreadable, angles))
+
+
 def predict(
-    model: Annotated[Path, typer.Argument(help="What `rsstudy train` or `export` wrote.")],
+    model: Model,
     path: Annotated[Path, typer.Argument(help="Chips, or scenes with boxes: a file or a folder.")],
-    out: Annotated[Path, typer.Option(metavar="FILE.csv", help="The file to write.")],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="A table (.csv) or a map layer (.geojson, .gpkg).")
+    ],
+    boxes: Boxes = None,
+    report: Annotated[
+        bool, typer.Option("--report", help="Also write a page to review, beside FILE as .html.")
+    ] = False,
     top_k: Annotated[int, typer.Option(help="How many classes to list for each chip.")] = 1,
     heat_maps: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write a Grad-CAM picture of each chip.")
@@ -218,7 +262,7 @@ def predict(
     overwrite: Overwrite = False,
     skip_unreadable: SkipUnreadable = False,
 ) -> None:
-    """Write each chip's class and calibrated probability to a CSV file."""
+    """Write each chip's class and calibrated probability to a table or a map layer."""
     from rsstudy.workflow import predict as work
 
     print(
@@ -235,6 +279,8 @@ def predict(
             skip_unreadable=skip_unreadable,
             as_chips=as_chips,
             angles=angles,
+            boxes=boxes,
+            report=report,
         )
     )
 

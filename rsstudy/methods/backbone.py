@@ -107,6 +107,17 @@ class Backbone(nn.Module):
         )
         return [*maps[:-1], last] if self._is("cnn") else maps
 
+    def early(self, chips: Tensor) -> Tensor | None:
+        """The mean (B, C) of the map at stride 8, where a convolutional network can stop there."""
+        if not (self._is("cnn") and self._is("pyramid")):
+            return None
+        strides = [stage["reduction"] for stage in self.net.feature_info]
+        depth = max(0, sum(stride <= 8 for stride in strides) - 1)
+        (found,) = self.net.forward_intermediates(
+            self.normalised(chips), [depth], stop_early=True, intermediates_only=True
+        )
+        return found.mean(dim=(2, 3))
+
     @property
     def pyramid_channels(self) -> list[int]:
         depths = self._pyramid_depths()

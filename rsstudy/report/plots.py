@@ -147,6 +147,20 @@ def confusion(shares: pd.DataFrame, printed: np.ndarray | None = None) -> Figure
 
 
 @mpl.rc_context(STYLE)
+def reliability(calibration: pd.DataFrame, answered: pd.DataFrame) -> Figure:
+    """Each table's "Accuracy" against its first column."""
+    figure = Figure((8, 3.2))
+    left, right = figure.subplots(1, 2)
+    left.plot([0, 100], [0, 100], color="0.6", linewidth=1, linestyle="--")
+    for axes, table in ((left, calibration), (right, answered)):
+        x, cells = table.iloc[:, 0], table["Accuracy"]
+        axes.vlines(x, [c.low for c in cells], [c.high for c in cells], alpha=0.5)
+        axes.plot(x, cells.map(float), marker="o")
+        axes.set(xlabel=f"{x.name} (%)", ylabel="Accuracy (%)", xlim=(0, 103))
+    return figure
+
+
+@mpl.rc_context(STYLE)
 def chips(tiles: Sequence[Tile], columns: int | Sequence[str] = 8) -> Figure:
     """Images in rows, under `columns` if those are headings. One axes holds all, for speed."""
     headings = [""] * columns if isinstance(columns, int) else columns

@@ -18,6 +18,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rsstudy import paths
+from rsstudy.analysis.familiarity import describe
 from rsstudy.errors import StudyError, require_booleans
 from rsstudy.files import replacing
 from rsstudy.workflow.int8 import quantised
@@ -89,19 +90,25 @@ class _Calibrated(nn.Module):
     def __init__(self, saved: SavedModel) -> None:
         super().__init__()
         self.network, self.temperature = saved.network, saved.card.temperature
+        self.familiarity = saved.familiarity
 
-    def forward(self, chips: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.network(chips)
-        return (logits / self.temperature).softmax(dim=1), logits
+    def forward(self, chips: Tensor) -> tuple[Tensor, ...]:
+        if (known := self.familiarity) is None:
+            logits, more = self.network(chips), []
+        else:
+            features = describe(self.network, chips)
+            logits = features.logits
+            more = [known.score(known.distances(features, known.gaps(features)))]
+        return (logits / self.temperature).softmax(dim=1), logits, *more
 
 
-def _traced(network: nn.Module, size: int) -> onnx.ModelProto:
+def _traced(network: _Calibrated, size: int) -> onnx.ModelProto:
     with _quiet():
         program = torch.onnx.export(
             network,
             (_blobs(_TRACED_BATCH, size),),
             input_names=[INPUT],
-            output_names=OUTPUTS,
+            output_names=OUTPUTS[: 2 + (network.familiarity is not None)],
             dynamic_shapes=({0: torch.export.Dim("batch")},),
             dynamo=True,
             verbose=False,
@@ -140,8 +147,10 @@ def _difference(content: bytes, network: nn.Module, size: int) -> float:
     for batch in _CHECKED_BATCHES:
         chips = _blobs(batch, size)
         outputs = session.run(None, {INPUT: chips.numpy()})
-        for ours, theirs in zip(network(chips), outputs, strict=True):
-            gaps.append(np.abs(ours.numpy() - theirs.reshape(ours.shape)).max())
+        for name, ours, theirs in zip(OUTPUTS, network(chips), outputs, strict=False):
+            # These chips are far from familiar, where the score is large and only its sign counts.
+            unit = 10 * ours.abs().clamp_min(1).numpy() if name == OUTPUTS[2] else 1
+            gaps.append((np.abs(ours.numpy() - theirs.reshape(ours.shape)) / unit).max())
     return float(np.max(gaps))
 
 

@@ -12,9 +12,10 @@ import torch
 from google.protobuf.message import DecodeError, Message
 
 from rsstudy.errors import StudyError
+from rsstudy.workflow.answers import Answers
 from rsstudy.workflow.saved_model import Preprocessing
 
-INPUT, OUTPUTS = "chips", ("probabilities", "logits")
+INPUT, OUTPUTS = "chips", ("probabilities", "logits", "unfamiliarity")  # 0.1 wrote two
 PRODUCER = "rsstudy"
 
 
@@ -24,10 +25,14 @@ class OnnxModel:
     preprocessing: Preprocessing
     session: Any
 
-    def probabilities(self, squares: np.ndarray) -> np.ndarray:
-        """Calibrated probabilities (B, K) of uint8 chips (B, size, size, 3)."""
+    @property
+    def tells_unfamiliar(self) -> bool:
+        return len(self.session.get_outputs()) == len(OUTPUTS)
+
+    def answers(self, squares: np.ndarray) -> Answers:
         chips = np.divide(squares.transpose(0, 3, 1, 2), 255, dtype=np.float32, order="C")
-        return self.session.run(OUTPUTS[:1], {INPUT: chips})[0]
+        probabilities, _, *unfamiliarity = self.session.run(None, {INPUT: chips})
+        return Answers(probabilities, *unfamiliarity)
 
 
 def load_onnx(path: Path) -> OnnxModel:
@@ -39,7 +44,7 @@ def load_onnx(path: Path) -> OnnxModel:
         steps = Preprocessing.model_validate_json(about["preprocessing"])
         model = OnnxModel(list(map(str, json.loads(about["classes"]))), steps, session)
         blank = np.zeros((1, steps.size, steps.size, 3), np.uint8)
-        model.probabilities(blank).reshape(len(model.classes))
+        model.answers(blank).probabilities.reshape(len(model.classes))
     except Exception as error:  # onnxruntime's errors share no base class
         raise StudyError(f"{path} is damaged ({type(error).__name__}). Export it again.") from error
     return model

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import islice
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from tempfile import TemporaryFile
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,24 +16,20 @@ from pydantic import ValidationError
 
 from rsstudy import paths
 from rsstudy.data.folders import HEAT_SUFFIX
+from rsstudy.data.rasters import is_image
 from rsstudy.data.scenes import Cutting
-from rsstudy.data.scenes.columns import CORNERS
 from rsstudy.data.scenes.cutting import MAX_MARGIN
 from rsstudy.data.scenes.formats import SceneSet
 from rsstudy.errors import StudyError, require_booleans, unknown
-from rsstudy.files import replacing
-from rsstudy.progress import note
+from rsstudy.files import replacing, write_text
 from rsstudy.report import tables
-from rsstudy.training.device import choose_hardware
-from rsstudy.training.model import place
 from rsstudy.workflow import prediction_files
+from rsstudy.workflow.asking import answered, open_model
 from rsstudy.workflow.boxes import scenes_at
-from rsstudy.workflow.saved_model import Preprocessing, SavedModel, load_model
+from rsstudy.workflow.prediction_rows import PredictionRows
+from rsstudy.workflow.saved_model import Preprocessing, SavedModel
 from rsstudy.workflow.targets import check_folder_target, check_target, seal, seal_of
-from rsstudy.workflow.unlabelled import Unlabelled, from_files, from_scenes, images_at
-
-if TYPE_CHECKING:
-    from rsstudy.workflow.onnx_model import OnnxModel
+from rsstudy.workflow.unlabelled import as_typed, from_files, from_scenes, images_at
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,6 +38,8 @@ class Predicted:
     counts: dict[str, int]  # of chips, by predicted class
     heat_maps: Path | None
     columns: Sequence[str] = ()  # of the table
+    unfamiliar: int | None = None  # chips; None for a model that cannot tell
+    report: Path | None = None
 
     def __len__(self) -> int:
         return sum(self.counts.values())
@@ -53,11 +51,22 @@ class Predicted:
     def __repr__(self) -> str:
         counts = [f"{count:9,}  {label}" for label, count in self.counts.items()]
         maps = [f"Heat maps: {self.heat_maps}"] if self.heat_maps else []
-        return "\n".join([*counts, f"Predictions for {len(self):,} chips: {self.path}", *maps])
+        page = [f"Report: {self.report}"] if self.report else []
+        table = f"Predictions for {len(self):,} chips: {self.path}"
+        return "\n".join([*counts, *self._doubts(), table, *maps, *page])
 
     def _repr_html_(self) -> str:
         counts = pd.DataFrame(self.counts.items(), columns=["Predicted class", "Chips"])
-        return tables.to_html(counts)
+        return tables.to_html(counts) + "".join(f"<p>{text}</p>" for text in self._doubts())
+
+    def _doubts(self) -> list[str]:
+        if not self.unfamiliar:
+            return []
+        share = self.unfamiliar / len(self)
+        return [
+            f"Unlike the training chips, and so marked unfamiliar: {self.unfamiliar:,} "
+            f"({share:.0%}). Their classes are guesses."
+        ]
 
 
 def predict(
@@ -74,13 +83,16 @@ def predict(
     as_chips: bool = False,
     angles: str | None = None,
     boxes: str | PathLike[str] | None = None,
+    report: bool = False,
 ) -> Predicted:
     """Classify the chips or the scenes' boxes at `path`, an image or a folder of any depth.
 
     `out` is a CSV, or a map layer if it ends in .geojson or .gpkg.
     `boxes` is a detector's file or folder, read in place of the labels beside the scenes.
     `as_chips` takes each image for one chip, whatever its size and the label files beside it.
+    `report` also writes a page to review, named as `out` but with .html.
     """
+    require_booleans(report=report)
     require_booleans(overwrite=overwrite, skip_unreadable=skip_unreadable, as_chips=as_chips)
     if not isinstance(top_k, Integral) or top_k < 1:
         raise StudyError(f"--top-k must be a whole number of 1 or more, not {top_k!r}.")
@@ -89,13 +101,14 @@ def predict(
     target = paths.absolute(Path(out))
     is_layer = prediction_files.is_layer(target)
     folder = None if heat_maps is None else paths.absolute(Path(heat_maps))
-    _check_targets(target, folder, overwrite)
-    source = _as_typed(Path(path))
-    detected = None if boxes is None else _as_typed(Path(boxes))
+    page = target.with_suffix(".html") if report else None
+    _check_targets(target, folder, page, overwrite)
+    source = as_typed(Path(path))
+    detected = None if boxes is None else as_typed(Path(boxes))
     scenes = None if as_chips else scenes_at(source, angles, detected)
     headers = prediction_files.mapped_headers(_images(source, scenes), target) if is_layer else {}
 
-    saved = _open_model(paths.absolute(Path(model)))
+    saved, training = open_model(model, with_training_chips=report)
     classes = saved.classes
     if folder and not isinstance(saved, SavedModel):
         raise StudyError(f"Heat maps need the folder that `train` wrote, not {model}.")
@@ -110,87 +123,57 @@ def predict(
         chips = from_scenes(source, scenes, steps, _cutting(steps, asked), skip_unreadable)
     elif asked:
         raise StudyError(f"--aligned and --margin cut scenes, but {source} holds no boxes.")
+    elif source.is_file() and not is_image(source):
+        raise StudyError(f"{source} is not an image. Give a chip, or a folder of chips or scenes.")
     else:
-        chips = from_files(source, steps, skip_unreadable, any_size=as_chips)
-    table = _Table(saved, min(top_k, len(classes)), _box_columns(scenes), heat_class)
-    counts: Counter[str] = Counter()
-    with ExitStack() as outputs:  # both appear, or neither
+        chips = from_files(images_at(source), steps, skip_unreadable, any_size=as_chips)
+    table, counts, unfamiliar = PredictionRows(saved, scenes, top_k), Counter[str](), 0
+    no_rows = table.empty().assign(**{"heat_map": np.empty(0, object)} if folder else {})
+    with ExitStack() as outputs:  # all appear, or none
         scratch = outputs.enter_context(replacing(target))
         pictures = outputs.enter_context(replacing(folder)) if folder else None
-        no_rows = table.rows([], pictures)
+        log = None
+        if page:
+            from rsstudy.workflow.review_log import ReviewLog
+
+            root = scenes.root if scenes else source
+            log = ReviewLog(saved, training, root, outputs.enter_context(TemporaryFile()))
         with (
             prediction_files.layer_writer(scratch, no_rows, headers)
             if is_layer
             else prediction_files.table_writer(scratch, no_rows)
         ) as write:
-            while batch := list(islice(chips, steps.batch_size)):
-                rows = table.rows(batch, pictures, done=counts.total())
+            for batch, said in answered(saved, chips):
+                rows = table.of(batch, said)
+                if pictures and isinstance(saved, SavedModel):
+                    from rsstudy.workflow.heat_pictures import save_heat_maps  # slow to load
+
+                    shown = [classes.index(heat_class or name) for name in rows.label]
+                    first = counts.total() + 1
+                    names = save_heat_maps(saved, batch, shown, pictures, first, HEAT_SUFFIX)
+                    rows["heat_map"] = np.array(names, dtype=object)
                 write(rows, batch)
-                counts.update(rows["label"].tolist())
+                counts.update(rows.label.tolist())
+                unfamiliar += int(np.sum(rows.get("unfamiliar", 0)))
+                if log:
+                    log.add(batch, said)
         if not counts and (scenes is None or scenes.scenes):  # empty labels mean no objects
             raise StudyError(f"{source} holds no readable chips, and no scenes with boxes.")
-        _check_targets(target, folder, overwrite)  # again, since this may have taken hours
+        ordered = {name: counts[name] for name in classes if counts[name]}
+        flagged = unfamiliar if saved.tells_unfamiliar else None
+        result = Predicted(target, ordered, folder, list(no_rows.columns), flagged, page)
+        _check_targets(target, folder, page, overwrite)  # again, since this may have taken hours
         if pictures:
             pictures.mkdir(exist_ok=True)
             seal(pictures)
-    seal(target)
-    ordered = {name: counts[name] for name in classes if counts[name]}
-    return Predicted(target, ordered, folder, list(no_rows.columns))
+        if page and log:
+            from rsstudy.report import markup  # plotting is slow to load
 
-
-def _open_model(path: Path) -> "SavedModel | OnnxModel":
-    if path.is_file():
-        from rsstudy.workflow.onnx_model import load_onnx  # onnx is slow to load
-
-        return load_onnx(path)
-    saved = load_model(path)
-    place(saved.network, device := choose_hardware().device)
-    note(f"Predicting on {device}.")
-    return saved
-
-
-@dataclass(frozen=True)
-class _Table:
-    model: "SavedModel | OnnxModel"
-    top_k: int
-    box_columns: list[str]
-    heat_class: str | None
-
-    def rows(self, chips: list[Unlabelled], pictures: Path | None, done: int = 0) -> pd.DataFrame:
-        """One row for each chip. No chips give the columns alone, with their types."""
-        model, classes = self.model, np.array(self.model.classes, dtype=object)
-        probabilities = np.empty((0, len(classes)))
-        if chips:
-            probabilities = model.probabilities(np.stack([chip.square for chip in chips]))
-        ranked = np.argsort(-probabilities, axis=1, kind="stable")
-        shares = np.take_along_axis(probabilities, ranked, axis=1).astype(float).round(6)
-        columns = {"path": np.array([str(chip.source) for chip in chips], dtype=object)}
-        for rank in range(self.top_k):
-            end = f"_{rank + 1}" if rank else ""
-            columns[f"label{end}"] = classes[ranked[:, rank]]
-            columns[f"probability{end}"] = shares[:, rank]
-        boxes = [chip.box for chip in chips if chip.box]
-        corners = np.reshape([box.corners for box in boxes], (-1, 8)).astype(float)
-        about = dict(zip(CORNERS, corners.T, strict=True)) | {
-            "number": np.array([box.number for box in boxes], dtype=int),
-            "box_label": np.array([box.label for box in boxes], dtype=object),
-            "box_score": np.array([box.score for box in boxes], dtype=float),
-        }
-        columns |= {name: about[name] for name in self.box_columns}
-        if pictures and isinstance(model, SavedModel):
-            from rsstudy.workflow.heat_pictures import save_heat_maps  # plotting is slow to load
-
-            shown = [model.classes.index(self.heat_class or name) for name in columns["label"]]
-            names = chips and save_heat_maps(model, chips, shown, pictures, done + 1, HEAT_SUFFIX)
-            columns["heat_map"] = np.array(names, dtype=object)
-        return pd.DataFrame(columns)
-
-
-def _box_columns(scenes: SceneSet | None) -> list[str]:
-    if scenes is None:
-        return []
-    scores = (box.score for scene in scenes.scenes for box in scene.boxes)
-    return ["number", "box_label", *CORNERS] + ["box_score"] * any(s is not None for s in scores)
+            title, body = f"{Path(model).name} on {source.name}", result._repr_html_() + log.html()
+            write_text(outputs.enter_context(replacing(page)), markup.single_page(title, body))
+    for output in filter(None, (target, page)):
+        seal(output)
+    return result
 
 
 def _images(source: Path, scenes: SceneSet | None) -> Iterator[Path]:
@@ -200,28 +183,20 @@ def _images(source: Path, scenes: SceneSet | None) -> Iterator[Path]:
     return (scene.image for scene in scenes.scenes if scene.image and scene.boxes)
 
 
-def _as_typed(path: Path) -> Path:
-    """The absolute path. A link to a file keeps its own name."""
-    if not path.expanduser().exists():
-        raise StudyError(f"{paths.absolute(path)} does not exist.")
-    return paths.absolute(path.parent) / path.name if path.is_file() else paths.absolute(path)
-
-
 def _cutting(preprocessing: Preprocessing, asked: dict[str, Any]) -> Cutting:
-    learnt = preprocessing.cutting or Cutting()
-    learnt = learnt.model_copy(update={"radiometry": preprocessing.radiometry})
     try:
-        return Cutting.model_validate(learnt.model_dump() | asked)
+        return Cutting.model_validate(preprocessing.scene_cutting().model_dump() | asked)
     except ValidationError:
         raise StudyError(
             f"aligned is True or False, and margin is from 0 to {MAX_MARGIN}. Got {asked}."
         ) from None
 
 
-def _check_targets(table: Path, folder: Path | None, overwrite: bool) -> None:
-    check_target(
-        table, overwrite, "predict", lambda path: path.is_file() and seal_of(path).exists()
-    )
+def _check_targets(table: Path, folder: Path | None, page: Path | None, overwrite: bool) -> None:
+    if page == table:
+        raise StudyError(f"{table} would be both the table and the report. End its name in .csv.")
+    for file in filter(None, (table, page)):
+        check_target(file, overwrite, "predict", lambda at: at.is_file() and seal_of(at).exists())
     if folder is None:
         return
     if table.is_relative_to(folder) or folder.is_relative_to(table):

@@ -15,6 +15,7 @@ from safetensors.torch import load_file, save
 from scipy.special import softmax
 
 from rsstudy import paths
+from rsstudy.analysis.familiarity import Familiarity, features_of
 from rsstudy.data.images import Fit, Radiometry, fit_square
 from rsstudy.data.scenes import Cutting
 from rsstudy.errors import StudyError
@@ -25,9 +26,11 @@ from rsstudy.training import version_1
 from rsstudy.training.inference import infer
 from rsstudy.training.model import build_model
 from rsstudy.training.settings import make_settings
+from rsstudy.workflow.answers import Answers
 
 CARD, WEIGHTS = "model.json", "model.safetensors"
 FORMAT_VERSION = 1
+_FAMILIARITY = "familiarity."  # starts the names of its tensors among the weights
 _PIXELS_PER_BATCH = 32 * 256**2
 # For a card without sides. FGSC-23's chips reach 831 px, and FAIR1M's usual scenes have 1,000.
 _LONGEST_UNRECORDED = 900
@@ -53,6 +56,9 @@ class Preprocessing(BaseModel, frozen=True):
     @property
     def batch_size(self) -> int:
         return max(1, min(32, _PIXELS_PER_BATCH // self.size**2))
+
+    def scene_cutting(self) -> Cutting:
+        return (self.cutting or Cutting()).model_copy(update={"radiometry": self.radiometry})
 
     def square(self, image: Image.Image) -> np.ndarray:
         return fit_square(image, self.size, self.fit)
@@ -81,6 +87,7 @@ class Card(BaseModel):
 class SavedModel:
     card: Card
     network: Method  # maps chips (B, 3, size, size) in 0..1 to logits
+    familiarity: Familiarity | None = None  # version 0.1 saved none
 
     @property
     def classes(self) -> list[str]:
@@ -94,16 +101,37 @@ class SavedModel:
     def method(self) -> str:
         return str(self.card.settings["method"])
 
+    @property
+    def tells_unfamiliar(self) -> bool:
+        return self.familiarity is not None
+
+    def answers(self, squares: np.ndarray) -> Answers:
+        if (known := self.familiarity) is None:
+            return Answers(self.probabilities(squares))
+        features = features_of(self.network, squares, self.preprocessing.batch_size)
+        gaps = known.gaps(features)
+        score = known.score(known.distances(features, gaps))
+        shares = self._calibrated(features.logits)
+        return Answers(shares, score.numpy(), gaps.numpy(), known.labels.numpy())
+
     def probabilities(self, squares: np.ndarray) -> np.ndarray:
         """Calibrated probabilities (B, K) of uint8 chips (B, size, size, 3)."""
-        logits = infer(self.network, squares, batch_size=self.preprocessing.batch_size)
+        return self._calibrated(
+            infer(self.network, squares, batch_size=self.preprocessing.batch_size)
+        )
+
+    def _calibrated(self, logits: torch.Tensor) -> np.ndarray:
         return softmax(logits.double().numpy() / self.card.temperature, axis=1)
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path) -> Card:
+        """Returns the card as saved, with the weights' checksum."""
         state = self.network.state_dict()
+        if self.familiarity is not None:
+            state |= self.familiarity.state_dict(prefix=_FAMILIARITY)
         (folder / WEIGHTS).write_bytes(save({k: v.cpu().contiguous() for k, v in state.items()}))
         card = self.card.model_copy(update={"weights_sha256": file_digest(folder / WEIGHTS)})
         write_text(folder / CARD, card.model_dump_json(indent=1) + "\n")
+        return card
 
 
 def load_model(path: str | PathLike[str]) -> SavedModel:
@@ -117,12 +145,19 @@ def load_model(path: str | PathLike[str]) -> SavedModel:
         with torch.random.fork_rng(devices=[]):
             network = build_model(settings, len(card.classes))
             network = version_1.with_retired(network, card.settings)
-        network.load_state_dict(load_file(weights))
+        state = load_file(weights)
+        own = {
+            name.removeprefix(_FAMILIARITY): state.pop(name)
+            for name in list(state)
+            if name.startswith(_FAMILIARITY)
+        }
+        familiarity = Familiarity(own) if own else None
+        network.load_state_dict(state)
     except (StudyError, TypeError, ValidationError) as error:
         raise StudyError(f"This rsstudy cannot build the model in {folder}. {error}") from error
-    except (SafetensorError, RuntimeError) as error:
+    except (SafetensorError, RuntimeError, KeyError) as error:
         raise StudyError(f"{weights} does not fit the model that {CARD} describes.") from error
-    return SavedModel(card, network.eval().requires_grad_(False))
+    return SavedModel(card, network.eval().requires_grad_(False), familiarity)
 
 
 def _read_card(folder: Path) -> Card:

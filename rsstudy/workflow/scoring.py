@@ -1,19 +1,21 @@
-"""What `train` learns from chips that a network never saw: its temperature and its score."""
+"""What `train` learns from chips that a network never saw: its score and its thresholds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy.special import softmax
 
 from rsstudy.analysis.calibration import fit_temperature
+from rsstudy.analysis.familiarity import Familiarity, features_of, reference_rows
 from rsstudy.data.folders import Part
 from rsstudy.data.splits import Split
 from rsstudy.methods import Method
 from rsstudy.progress import progress
 from rsstudy.training.device import choose_hardware
-from rsstudy.training.inference import infer
 from rsstudy.training.model import place
+from rsstudy.workflow.answers import Answers
 from rsstudy.workflow.held_out import HeldOut
 from rsstudy.workflow.saved_model import Preprocessing
 
@@ -25,25 +27,49 @@ class Unseen:
     rows: np.ndarray  # in the set of chips
     logits: np.ndarray
     tested: np.ndarray  # it is in the test part
-    calibrates: np.ndarray  # it may set the saved model's temperature
+    calibrates: np.ndarray  # it may set the saved model's temperature and threshold
     leaked: np.ndarray  # its group reaches into another part
+    distances: np.ndarray  # (N, 2), from its network's training chips
+    rivals: np.ndarray
+    neighbours: np.ndarray  # (N, 4), rows of training chips, or -1
 
     def __getitem__(self, chosen: np.ndarray) -> "Unseen":
         return Unseen(**{name: values[chosen] for name, values in vars(self).items()})
 
 
-def examine(network: Method, split: Split, preprocessing: Preprocessing) -> Unseen:
+def familiarity_of(network: Method, split: Split, preprocessing: Preprocessing) -> Familiarity:
+    chips, rows = split.chips, reference_rows(split.train, split.chips.labels)
+    pixels = chips.pixels(preprocessing.size, preprocessing.fit)
+    hardware = choose_hardware(model=network)
+    place(network, hardware.device)
+    squares = (pixels[row] for row in progress(rows, title="Describing the training chips"))
+    with hardware.autocast():
+        features = features_of(network, squares, preprocessing.batch_size, flips=False)
+    return Familiarity.fit(features, chips.labels[rows], chips.groups[rows])
+
+
+def examine(
+    network: Method, split: Split, preprocessing: Preprocessing, known: Familiarity
+) -> Unseen:
     """As `predict` computes, in float32, since training may have used less precision."""
     chips, rows = split.chips, np.concatenate([split.validation, split.test])
     pixels = chips.pixels(preprocessing.size, preprocessing.fit)
-    place(network, choose_hardware().device)
-    squares = (pixels[row] for row in progress(rows, title="Scoring"))
-    logits = infer(network, squares, batch_size=preprocessing.batch_size).double().numpy()
+    references, found = np.append(reference_rows(split.train, chips.labels), -1), []
+    for start in progress(range(0, len(rows), preprocessing.batch_size), title="Scoring"):
+        batch = rows[start : start + preprocessing.batch_size]
+        features = features_of(network, pixels[batch], len(batch))
+        logits, gaps = features.logits.double().numpy(), known.gaps(features)
+        said = Answers(logits, None, gaps.numpy(), known.labels.numpy())
+        rivals = said.rivals(chips.labels[batch])
+        near = references[said.neighbours(rivals)[:, :, 0]]
+        found.append((logits, known.distances(features, gaps).numpy(), rivals, near))
+    logits, *more = map(np.concatenate, zip(*found, strict=True))
     tested = split.parts[rows] == Part.TEST
     # A fold has no validation chips. A class that its model lacks says nothing of the saved one.
     learnt = np.isin(chips.labels[rows], chips.labels[split.train])
     calibrates = learnt if tested.all() else ~tested
-    return Unseen(rows, logits, tested, calibrates, np.isin(rows, split.test[split.leaked()]))
+    leaked = np.isin(rows, split.test[split.leaked()])
+    return Unseen(rows, logits, tested, calibrates, leaked, *more)
 
 
 def pooled(parts: Sequence[Unseen]) -> Unseen:
@@ -57,7 +83,15 @@ def temperature_of(unseen: Unseen, labels: np.ndarray) -> float:
     return fit_temperature(own.logits, labels[own.rows]) if len(own.rows) else 1.0
 
 
-def held_out_of(unseen: Unseen, splits: Sequence[Split], seen_before: np.ndarray) -> HeldOut:
+def calibrate(known: Familiarity, unseen: Unseen) -> None:
+    """With folds, their models' distances stand in for those of the saved one."""
+    own = unseen[unseen.calibrates] if unseen.calibrates.any() else unseen
+    known.calibrate(torch.from_numpy(own.distances))
+
+
+def held_out_of(
+    unseen: Unseen, splits: Sequence[Split], seen_before: np.ndarray, known: Familiarity
+) -> HeldOut:
     """No test chip sets its own temperature: a fold's comes from the other folds.
 
     `seen_before` marks, among all chips, those that the start of the networks has trained on.
@@ -76,4 +110,5 @@ def held_out_of(unseen: Unseen, splits: Sequence[Split], seen_before: np.ndarray
         chips.groups[test.rows],
         test.leaked | seen_before[test.rows],
         folds=folds if len(splits) > 1 else None,
+        unfamiliarity=known.score(torch.from_numpy(test.distances)).numpy(),
     )

@@ -21,6 +21,7 @@ from rsstudy.training.recipes import Values
 from rsstudy.training.settings import Settings, make_settings
 from rsstudy.training.start import Start
 from rsstudy.workflow.saved_model import Card, load_model
+from rsstudy.workflow.training_chips import TRAINING_CHIPS, TrainingChips, load_training_chips
 
 # With the method's options, these decide what the weights mean.
 _FIXED = {"method", "options", "backbone", "stride", "stages", "dense_layers", "size", "fit"}
@@ -37,10 +38,13 @@ class StartModel:
     folder: Path
     card: Card
     weights: Start
+    chips: TrainingChips | None
 
     def trained_on(self, chips: ChipSet) -> np.ndarray:
         """For each chip, whether this model is known to have trained on it or on a copy."""
-        return np.zeros(len(chips), bool)  # a saved model keeps no trace of its chips
+        if self.chips is None:
+            return np.zeros(len(chips), bool)
+        return self.chips.copied_by(chips.survey.signatures) >= 0
 
     def settings(self, method: str | None, preset: str | None, changes: Values) -> Settings:
         """The model's own, with the user's changes to how it trains."""
@@ -122,4 +126,10 @@ def open_start(path: str | PathLike[str]) -> StartModel:
             "longer trains. Train without --from."
         )
     weights = Start(model.network.state_dict(), tuple(model.classes), model.card.weights_sha256)
-    return StartModel(folder, model.card, weights)
+    if (chips := load_training_chips(folder, model.card.weights_sha256)) is None:
+        message = (
+            f"{folder} holds no {TRAINING_CHIPS}, so nothing tells whether it has trained on "
+            "these chips. If it has, the held-out score is too high."
+        )
+        warnings.warn(message, StudyWarning, stacklevel=3)
+    return StartModel(folder, model.card, weights, chips)

@@ -1,7 +1,6 @@
 """`train`: from a user's chips to a saved model, and its accuracy on chips that it never saw."""
 
 import html
-import os
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
@@ -29,7 +28,8 @@ from rsstudy.runs.record import read_stored
 from rsstudy.runs.runner import Runner
 from rsstudy.training.model import check_model
 from rsstudy.training.settings import Settings, make_settings
-from rsstudy.workflow.held_out import HeldOut
+from rsstudy.workflow.held_out import REPORT, TABLES, HeldOut
+from rsstudy.workflow.pictured import Pictured
 from rsstudy.workflow.recent_runs import cached_runner, empty_runner, prune
 from rsstudy.workflow.recipe import (
     Changes,
@@ -40,14 +40,22 @@ from rsstudy.workflow.recipe import (
     starting_settings,
 )
 from rsstudy.workflow.saved_model import CARD, WEIGHTS, Card, Preprocessing, SavedModel
-from rsstudy.workflow.scoring import examine, held_out_of, pooled, temperature_of
+from rsstudy.workflow.scoring import (
+    calibrate,
+    examine,
+    familiarity_of,
+    held_out_of,
+    pooled,
+    temperature_of,
+)
 from rsstudy.workflow.start_model import StartModel, open_start
 from rsstudy.workflow.targets import check_folder_target, seal
+from rsstudy.workflow.training_chips import TRAINING_CHIPS
 
 KEPT_RUNS = 4
 _WIDE_INTERVAL = 15  # points of accuracy; about 100 test chips give that
-_REPORT, _SPLIT, _RECALL, _CONFUSION = "report.html", "split.csv", "recall.csv", "confusion.csv"
-_OWN_FILES = {CARD, WEIGHTS, _REPORT, _SPLIT, _RECALL, _CONFUSION}
+_SPLIT = "split.csv"
+_OWN_FILES = {CARD, WEIGHTS, TRAINING_CHIPS, REPORT, _SPLIT, *TABLES}
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,7 +70,10 @@ class Trained:
         return str(self.path)
 
     def __repr__(self) -> str:
-        saved = f"Saved the model as {self.path}. Its {_REPORT} shows the confusion matrix."
+        saved = (
+            f"Saved the model as {self.path}. Its {REPORT} shows the chips that need a look. To "
+            f"pass it on without pictures of your chips, copy only {CARD} and {WEIGHTS}."
+        )
         return f"{self._conditions()}\n{self.held_out!r}\n\n{saved}{self._advice()}"
 
     def _repr_html_(self) -> str:
@@ -132,11 +143,15 @@ def train(
     network, record = runner.model(runs[-1]), runs[-1].record
 
     tested = fold_splits or [split]
-    networks = map(runner.model, runs[:-1]) if folds else [network]
-    unseen = pooled([examine(*each, preprocessing) for each in zip(networks, tested, strict=True)])
+    known, parts = familiarity_of(network, split, preprocessing), []
+    for run, own in zip(runs, tested, strict=False):
+        model = runner.model(run) if folds else network
+        its_chips = familiarity_of(model, own, preprocessing) if folds else known
+        parts.append(examine(model, own, preprocessing, its_chips))
+    calibrate(known, unseen := pooled(parts))
     prune(runner, runs, keep=2 * len(runs) if folds else KEPT_RUNS)
     seen_before = start.trained_on(chips) if start else np.zeros(len(chips), bool)
-    held_out = held_out_of(unseen, tested, seen_before)
+    held_out = held_out_of(unseen, tested, seen_before, known)
     card = Card(
         classes=list(chips.classes),
         preprocessing=preprocessing,
@@ -151,13 +166,16 @@ def train(
     )
     trained = Trained(target, card, held_out)
     check_folder_target(target, overwrite, "train", _is_model)  # minutes have passed
+    pictured = Pictured(chips, root if root.is_dir() else root.parent, preprocessing)
+    page = trained._repr_html_() + pictured.review(unseen[unseen.tested], held_out).html()
     with replacing(target) as scratch:
         scratch.mkdir()
-        SavedModel(card, network).save(scratch)
-        write_text(scratch / _SPLIT, tables.to_csv(_split_table(split, held_out.folds, root)))
-        write_text(scratch / _RECALL, tables.to_csv(held_out.recall_table()))
-        write_text(scratch / _CONFUSION, tables.to_csv(held_out.confusion_table()))
-        write_text(scratch / _REPORT, markup.single_page("Held-out results", trained._repr_html_()))
+        checksum = SavedModel(card, network, known).save(scratch).weights_sha256
+        pictured.training_chips(split, start.chips if start else None).save(scratch, checksum)
+        parts_table = _split_table(split, held_out.folds, pictured.names)
+        write_text(scratch / _SPLIT, tables.to_csv(parts_table))
+        held_out.save(scratch)
+        write_text(scratch / REPORT, markup.single_page("Held-out results", page))
         seal(scratch)
     return trained
 
@@ -218,12 +236,12 @@ def _preprocessing(settings: Settings, split: Split, start: StartModel | None) -
     )
 
 
-def _split_table(split: Split, folds: np.ndarray | None, root: Path) -> pd.DataFrame:
+def _split_table(split: Split, folds: np.ndarray | None, names: list[str]) -> pd.DataFrame:
     """`part` is a chip's part for the saved model, so with folds it is always train."""
-    chips, base = split.chips, root if root.is_dir() else root.parent
+    chips = split.chips
     table = pd.DataFrame(
         {
-            "path": [Path(os.path.relpath(path, base)).as_posix() for path in chips.paths],
+            "path": names,
             "part": [Part(part).name.lower() for part in split.parts],
             "label": [chips.classes[label] for label in chips.labels],
         }

@@ -1,13 +1,15 @@
-"""The chips that `predict` is asked about, one at a time: from files, or cut from scenes."""
+"""The chips that a model is asked about, one at a time: from files, or cut from scenes."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from rsstudy import paths
 from rsstudy.data import images
+from rsstudy.data.copies import signature
 from rsstudy.data.folders import images_under
 from rsstudy.data.images import UnreadableImage
 from rsstudy.data.scenes import Cutting
@@ -25,6 +27,7 @@ class Unlabelled:
     source: Path
     square: np.ndarray  # the model's input, so that a batch holds no large image
     shape: tuple[int, int]  # the chip's own width and height
+    signature: np.ndarray
     box: SceneObject | None = None  # if it was cut from a scene
 
     @property
@@ -34,12 +37,9 @@ class Unlabelled:
 
 
 def from_files(
-    root: Path, preprocessing: Preprocessing, skip_unreadable: bool, any_size: bool
+    files: Iterable[Path], preprocessing: Preprocessing, skip_unreadable: bool, any_size: bool
 ) -> Iterator[Unlabelled]:
-    if root.is_file() and not images.is_image(root):
-        raise StudyError(f"{root} is not an image. Give a chip, or a folder of chips or scenes.")
-    total = sum(1 for _ in images_at(root))
-    for path in progress(images_at(root), title="Predicting", total=total):
+    for path in progress(list(files), title="Predicting"):
         try:
             image = images.read_chip(path, preprocessing.radiometry)
         except UnreadableImage as error:
@@ -50,26 +50,35 @@ def from_files(
             continue
         if not any_size and max(image.size) not in preprocessing.usual_sides:
             raise _odd_size(path, image.size, preprocessing)
-        yield Unlabelled(path, preprocessing.square(image), image.size)
+        yield Unlabelled(path, preprocessing.square(image), image.size, signature(image))
 
 
 def from_scenes(
-    root: Path,
+    root: Path | None,
     scenes: SceneSet,
     preprocessing: Preprocessing,
     cutting: Cutting,
     skip_unreadable: bool,
 ) -> Iterator[Unlabelled]:
+    """Of the images at `root`, those without boxes are named in a warning."""
     boxed = set()
     for found, chip in Cutter(scenes, cutting, skip_unreadable=skip_unreadable):
         boxed.add(found.scene)
-        yield Unlabelled(found.scene, preprocessing.square(chip), chip.size, found)
-    if unboxed := [path for path in images_at(root) if path not in boxed and images.is_image(path)]:
+        yield Unlabelled(found.scene, preprocessing.square(chip), chip.size, signature(chip), found)
+    listed = images_at(root) if root else ()
+    if unboxed := [path for path in listed if path not in boxed and images.is_image(path)]:
         message = (
             f"The boxes of {root} are classified; --as-chips classifies whole images. Images "
             f"without a box get no row: {len(unboxed):,}, such as {unboxed[0]}."
         )
         warnings.warn(message, StudyWarning, stacklevel=2)
+
+
+def as_typed(path: Path) -> Path:
+    """The absolute path. A link to a file keeps its own name."""
+    if not path.expanduser().exists():
+        raise StudyError(f"{paths.absolute(path)} does not exist.")
+    return paths.absolute(path.parent) / path.name if path.is_file() else paths.absolute(path)
 
 
 def images_at(root: Path) -> Iterator[Path]:

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 import rsstudy
 from rsstudy import StudyError, make_settings
+from rsstudy.analysis.familiarity import features_of
 from rsstudy.methods import METHODS, catalog
 from rsstudy.methods.base import Clock
 from rsstudy.methods.networks import NETWORKS
@@ -51,6 +52,14 @@ def model(name):
 @pytest.fixture
 def chips():
     return torch.rand(6, 3, 64, 96, generator=torch.Generator().manual_seed(0))
+
+
+def test_features_describe_each_chip_alone_and_leave_the_logits(model, chips):
+    found = features_of(model, chips, 6)
+    assert_close(found.logits, model(chips))
+    for together, alone in zip(found, features_of(model, chips, 1), strict=True):
+        assert_close(together, alone, atol=1e-3, rtol=1e-3)
+    assert_close(features_of(model, chips, 6, flips=False).last, found.last)
 
 
 def test_each_trainable_parameter_gets_a_gradient_in_some_stage(model, chips):

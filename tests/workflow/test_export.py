@@ -94,6 +94,8 @@ def test_a_file_is_replaced_only_on_request_and_only_by_one_that_agrees(model, m
         rsstudy.export(model, "earlier.onnx")
 
     class Wrong(torch.nn.Module):
+        familiarity = None
+
         def forward(self, chips):
             return chips[:, 0, 0, :4], chips[:, 1, 0, :4]
 
@@ -112,7 +114,8 @@ def test_an_exported_graph_finds_the_same_axis(axis, tmp_path):
     drawings = [drawing(AIRCRAFT, degrees, offset=0.1) for degrees in (20, 75, 130)]
     squares = np.stack([fit_square(image, 64, "pad") for image in drawings])
     expected = rsstudy.load_model(model).probabilities(squares)
-    assert load_onnx(Path("model.onnx")).probabilities(squares) == pytest.approx(expected, abs=1e-4)
+    said = load_onnx(Path("model.onnx")).answers(squares)
+    assert said.probabilities == pytest.approx(expected, abs=1e-4)
 
 
 def test_an_exported_file_predicts_as_its_model_and_nearly_so_in_int8(tmp_path):

@@ -16,7 +16,7 @@ from rsstudy.methods import METHODS, weights
 from rsstudy.runs import execute
 from rsstudy.training.loop import Trainer
 from rsstudy.training.model import build_model
-from rsstudy.workflow.start_model import StartModel, open_start
+from rsstudy.workflow.start_model import open_start
 from tests.helpers import blobs, snapshot, write_classes
 from tests.models import untrained
 from tests.workflow.test_version_1 import MODELS, model_folder
@@ -113,10 +113,9 @@ def test_the_backbone_is_slowed_once_and_the_head_never(chips):
     assert rates("start", lr=0.01) == (0.01, 0.01)
 
 
-def test_chips_that_the_start_trained_on_count_as_leaked(chips, monkeypatch):
-    monkeypatch.setattr(StartModel, "trained_on", lambda _, own: own.labels == 1)
-    held_out = rsstudy.train(chips, "model", settings=ONE_EPOCH, start_from=saved()).held_out
-    assert held_out.leaked.tolist() == (held_out.labels == 1).tolist()
+def test_a_start_that_names_no_training_chips_cannot_vouch_for_the_score():
+    with pytest.warns(StudyWarning, match="the held-out score is too high"):
+        open_start(saved())
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -94,7 +94,7 @@ def test_class_names_stay_text(tmp_path):
         assert text.count("=1+1") == text.count("'=1+1") > 0
     page = Path("model/report.html").read_text()
     assert "&lt;b&gt;" in page and "<b>" not in page
-    assert page.count("src=") == page.count('src="data:') == 1
+    assert page.count("src=") == page.count('src="data:') > 2
 
 
 def test_a_supplied_split_keeps_one_class_map_and_reports_its_leaks(tmp_path):

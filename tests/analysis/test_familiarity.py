@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rsstudy.analysis import familiarity
+from rsstudy.analysis.familiarity import Familiarity, Features, reference_rows
+
+
+def features(last, early=None):
+    last = torch.as_tensor(np.asarray(last), dtype=torch.float32)
+    early = last if early is None else torch.as_tensor(early, dtype=torch.float32)
+    return Features(torch.zeros(len(last), 2), last, early)
+
+
+def distances(known, chips):
+    return known.distances(chips, known.gaps(chips))
+
+
+def test_a_distance_is_in_units_of_its_class_and_copies_do_not_shrink_them():
+    # Class 0 lies 1 apart and class 1 lies 4 apart. Each chip has a copy in its group.
+    places = np.repeat([0, 1, 2, 3, 100, 104, 108], 2)
+    labels, groups = (places > 50).astype(int), np.arange(14) // 2
+    known = Familiarity.fit(features(np.c_[places, 0 * places]), labels, groups)
+    found = distances(known, features([[1, 6], [104, 6]]))[:, 0].exp()
+    assert found.tolist() == pytest.approx([6, 3], abs=1e-2)  # a unit is 1, or the root of 4 by 1
+
+
+def test_the_early_distance_is_mahalanobis():
+    rng = np.random.default_rng(0)
+    mixing = np.array([[1, 0.8], [0, 0.6]])
+    early = rng.normal(size=(4000, 2)) @ mixing
+    known = Familiarity.fit(features(early), np.zeros(4000, int), np.arange(4000))
+    found = distances(known, features(np.array([[3, 3], [3, -3], [5, 5]]) @ mixing))
+    assert found[:, 1].exp().tolist() == pytest.approx([3, 3, 5], rel=0.05)
+
+
+@pytest.mark.parametrize("held", [19, 300])
+def test_new_chips_of_the_training_kind_are_flagged_one_time_in_twenty(held):
+    rng, shares = np.random.default_rng(held), []
+    draw = lambda count: features(*rng.normal(size=(2, count, 6)))  # noqa: E731
+    known = Familiarity.fit(draw(200), np.arange(200) % 2, np.arange(200))
+    for _ in range(150):
+        known.calibrate(own := distances(known, draw(held)))
+        assert (known.score(own) > 0).float().mean() <= 0.05
+        shares.append((known.score(distances(known, draw(100))) > 0).float().mean())
+    assert np.mean(shares) == pytest.approx(0.05, abs=0.015)
+    near, far = rng.normal(size=(50, 6)), rng.normal(8, size=(50, 6))
+    for strange in (features(far, near), features(near, far)):
+        assert (known.score(distances(known, strange)) > 0).all()
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_identical_or_very_few_chips_give_finite_scores(count):
+    same = features(np.ones((count, 4)))
+    known = Familiarity.fit(same, np.zeros(count, int), np.zeros(count, int))
+    known.calibrate(distances(known, same))
+    own, other = known.score(distances(known, features([[1, 1, 1, 1], [9, 0, 9, 0]])))
+    assert own <= 0 < other < np.inf
+
+
+@given(st.lists(st.integers(0, 4), min_size=1, max_size=40))
+def test_rare_classes_keep_their_references(labels):
+    labels, rows = np.array([9, *labels]), np.arange(1, len(labels) + 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(familiarity, "MOST_REFERENCES", 10)
+        kept = reference_rows(rows, labels)
+    assert len(set(kept)) == min(10, len(rows)) and set(kept) <= set(rows)
+    had, has = (np.bincount(labels[own], minlength=5) for own in (rows, kept))
+    assert (has[has < had] >= has.max() - 1).all()
