@@ -1,9 +1,10 @@
 """How unlike its training chips a chip is to a trained network.
 
-Two distances add up to the score. One finds new kinds of object: the distance to the nearest
-training chip in the network's last features. The other finds pictures of another sort, which
-training has taught those features to ignore: the Mahalanobis distance of early features of the
-whole chip. Notebook 10 measures both.
+Three distances add up to the score. The first finds new kinds of object: the distance to the
+nearest training chip in the network's last features. The second finds pictures of another sort,
+which training has taught those features to ignore: the Mahalanobis distance of early features of
+the whole chip. The third finds blank chips, which pass for open water in both: how far the amount
+of detail is from the usual one. Notebook 09 measures them.
 """
 
 from collections.abc import Mapping
@@ -20,8 +21,9 @@ from rsstudy.training.inference import Chips, batches
 FLAGGED = 0.05  # of held-out chips
 MOST_REFERENCES = 5000
 _WHOLE_SIDE = 64
-# Early features count only past this many deviations. Below, they would blur the first distance.
-_EARLY_FROM, _EARLY_WEIGHT = 1.25, 2.0
+# The others count only past this many deviations. Below, they would blur the first distance.
+_EARLY_FROM, _DETAIL_FROM, _WEIGHT = 1.25, 4.0, 2.0
+_LEAST_DETAIL_SPREAD = 0.25
 _TINY = 1e-3
 
 
@@ -29,6 +31,7 @@ class Features(NamedTuple):
     logits: Tensor
     last: Tensor  # (B, D)
     early: Tensor  # (B, E), of unit length
+    detail: Tensor  # (B,), a logarithm
 
 
 def describe(network: Method, chips: Tensor, flips: bool = True) -> Features:
@@ -37,9 +40,12 @@ def describe(network: Method, chips: Tensor, flips: bool = True) -> Features:
     with backbone.register_forward_hook(lambda _module, _input, output: maps.append(output)):
         logits = network(chips) if flips else network.classify_once(network.views(chips))
     last = backbone.pool(maps[0]) if maps else backbone.pooled(chips)
-    early = backbone.early(F.avg_pool2d(chips, max(1, chips.shape[3] // _WHOLE_SIDE)))
-    early = last if early is None else early
-    return Features(logits.float(), last.float(), F.normalize(early.float()))
+    whole = F.avg_pool2d(chips, max(1, chips.shape[3] // _WHOLE_SIDE))
+    early = last if (found := backbone.early(whole)) is None else found
+    down = whole[:, :, 1:] - whole[:, :, :-1]
+    both_ways = down[..., 1:] - down[..., :-1]  # which the straight edge of padding lacks
+    detail = (both_ways.abs().mean(dim=(1, 2, 3)) + _TINY / 10).log()
+    return Features(logits.float(), last.float(), F.normalize(early.float()), detail)
 
 
 @torch.no_grad()
@@ -64,7 +70,8 @@ class Familiarity(nn.Module):
     origin: Tensor  # their mean, without which float32 would lose short distances
     centre: Tensor  # of the early features
     whitening: Tensor
-    usual: Tensor  # (2,), each distance's median on held-out chips
+    detail: Tensor  # its mean and deviation
+    usual: Tensor  # the medians of the first two distances on held-out chips
     spread: Tensor
     threshold: Tensor
 
@@ -91,16 +98,18 @@ class Familiarity(nn.Module):
         covariance = torch.from_numpy(ledoit_wolf(((early - centre) / scale).numpy())[0])
         variances, axes = torch.linalg.eigh(covariance)
         whitening = axes / variances.clamp_min(_TINY * _TINY).sqrt() / scale[:, None]
+        spread, mean = torch.std_mean(training.detail, correction=0)
         return cls(
             {"references": references, "labels": classes, "reach": reach}
             | {"origin": last.mean(dim=0), "centre": centre.float(), "whitening": whitening.float()}
+            | {"detail": torch.stack([mean, spread.clamp_min(_LEAST_DETAIL_SPREAD)])}
             | {"usual": torch.zeros(2), "spread": torch.ones(2), "threshold": torch.tensor(0.0)}
         )
 
     def calibrate(self, distances: Tensor) -> None:
         """From the `distances` of chips that the network did not train on."""
-        self.usual = distances.median(dim=0).values
-        self.spread = distances.std(dim=0, correction=0).clamp_min(_TINY)
+        self.usual = distances[:, :2].median(dim=0).values
+        self.spread = distances[:, :2].std(dim=0, correction=0).clamp_min(_TINY)
         self.threshold = torch.tensor(0.0)
         # By this rule, new chips of their kind pass it that often even where these are few.
         limit = np.quantile(self.score(distances).numpy(), 1 - FLAGGED, method="weibull")
@@ -111,14 +120,18 @@ class Familiarity(nn.Module):
         return _lengths(features.last - self.origin, self.references)
 
     def distances(self, features: Features, gaps: Tensor) -> Tensor:
-        """The logarithms (B, 2) of the distances by last and by early features."""
+        """As (B, 3): the logarithms of those by last and by early features, and that by detail."""
         early = ((features.early - self.centre) @ self.whitening).square().mean(dim=1).sqrt()
-        return torch.stack([(gaps / self.reach).amin(dim=1), early], dim=1).clamp_min(0.1).log()
+        logs = (each.clamp_min(0.1).log() for each in ((gaps / self.reach).amin(dim=1), early))
+        return torch.stack(
+            [*logs, (features.detail - self.detail[0]).abs() / self.detail[1]], dim=1
+        )
 
     def score(self, distances: Tensor) -> Tensor:
         """Above 0, a chip is unfamiliar."""
-        last, early = ((distances - self.usual) / self.spread).unbind(dim=1)
-        return last + _EARLY_WEIGHT * (early - _EARLY_FROM).relu() - self.threshold
+        last, early = ((distances[:, :2] - self.usual) / self.spread).unbind(dim=1)
+        beyond = (early - _EARLY_FROM).relu() + (distances[:, 2] - _DETAIL_FROM).relu()
+        return last + _WEIGHT * beyond - self.threshold
 
 
 def _lengths(first: Tensor, second: Tensor) -> Tensor:

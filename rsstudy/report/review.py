@@ -82,16 +82,16 @@ class Review:
             {"": unsure.nsmallest(_CHIPS, "probability")},
         )
         if "truth" in rows:
-            confused, heading = rows[rows.truth != rows.label], "{} taken for {}: {:,}"
+            confused, heading = rows[rows.truth != rows.label], "{} taken for {} ({})"
             text = f"The model and the label differ on {len(confused):,} chips. Where the model is "
             text += "sure, check the label."
             pairs = confused[["truth", "label"]]
         else:
-            confused, heading = unsure, "{} or {}: {:,}"
+            confused, heading = unsure, "{} or {} ({})"
             text = "These are the pairs of classes between which the model most often hesitates."
             pairs = pd.DataFrame(np.sort(unsure[["label", "rival"]].to_numpy()), unsure.index)
         shown = {
-            heading.format(*pair, count): confused[
+            heading.format(*pair, f"{count:,} chip" + "s" * (count > 1)): confused[
                 (pairs.to_numpy() == np.array(pair, dtype=object)).all(axis=1)
             ]
             .sort_values("probability", ascending="truth" not in rows, kind="stable")

@@ -16,7 +16,7 @@ from rsstudy.data.rasters import Header, UnreadableImage, read_header
 from rsstudy.data.scenes.ground import sides_in_metres
 from rsstudy.data.scenes.layer_files import read_layers
 from rsstudy.errors import StudyError
-from rsstudy.spreadsheet import guard_name, unguard_name
+from rsstudy.spreadsheet import guard, unguard
 from rsstudy.workflow.unlabelled import Unlabelled
 
 Write = Callable[[pd.DataFrame, Sequence[Unlabelled]], None]  # a batch's rows, and its chips
@@ -70,7 +70,7 @@ def table_writer(file: Path, no_rows: pd.DataFrame) -> Iterator[Write]:
 
 def _cell(value: object) -> object:
     if isinstance(value, str):
-        return guard_name(value)
+        return guard(value)
     return "" if value != value else value
 
 
@@ -128,7 +128,7 @@ def read_predictions(file: Path, columns: Sequence[str]) -> pd.DataFrame:
     if is_layer(file):
         table = pd.DataFrame(read_layers(file)[0].columns)
         return table if len(table.columns) else pd.DataFrame(columns=[*columns, *_SIDES])
-    table = pd.read_csv(file, dtype=str, keep_default_na=False).map(unguard_name)
+    table = pd.read_csv(file, dtype=str, keep_default_na=False).map(unguard)
     numbers = table.columns[table.columns.str.fullmatch(_NUMBERS)]
     if "unfamiliar" in table:
         table["unfamiliar"] = table["unfamiliar"] == "True"

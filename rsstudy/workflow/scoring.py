@@ -29,7 +29,7 @@ class Unseen:
     tested: np.ndarray  # it is in the test part
     calibrates: np.ndarray  # it may set the saved model's temperature and threshold
     leaked: np.ndarray  # its group reaches into another part
-    distances: np.ndarray  # (N, 2), from its network's training chips
+    distances: np.ndarray  # (N, 3), from its network's training chips
     rivals: np.ndarray
     neighbours: np.ndarray  # (N, 4), rows of training chips, or -1
 

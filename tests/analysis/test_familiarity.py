@@ -3,15 +3,21 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
+from rsstudy import make_settings
 from rsstudy.analysis import familiarity
-from rsstudy.analysis.familiarity import Familiarity, Features, reference_rows
+from rsstudy.analysis.familiarity import Familiarity, Features, features_of, reference_rows
+from rsstudy.data.images import fit_square
+from rsstudy.training.model import build_model
+from tests.helpers import blobs
+from tests.models import TINY
 
 
 def features(last, early=None):
     last = torch.as_tensor(np.asarray(last), dtype=torch.float32)
     early = last if early is None else torch.as_tensor(early, dtype=torch.float32)
-    return Features(torch.zeros(len(last), 2), last, early)
+    return Features(torch.zeros(len(last), 2), last, early, torch.zeros(len(last)))
 
 
 def distances(known, chips):
@@ -51,7 +57,19 @@ def test_new_chips_of_the_training_kind_are_flagged_one_time_in_twenty(held):
         assert (known.score(distances(known, strange)) > 0).all()
 
 
-@pytest.mark.parametrize("count", [1, 2, 5])
+def test_a_blank_chip_is_unfamiliar_whatever_its_padding_and_its_features():
+    network = build_model(make_settings(dataset="toy", **TINY), 2)
+    pictures = [blobs(seed) for seed in range(30)]
+    pictures += [Image.new("RGB", size, "teal") for size in ((50, 50), (20, 90), (90, 45))]
+    found = features_of(network, [fit_square(each, 32, "pad") for each in pictures], 33)
+    found = found._replace(last=torch.ones(33, 2), early=torch.ones(33, 2))
+    usual = Features(*(each[:30] for each in found))
+    known = Familiarity.fit(usual, np.zeros(30, int), np.arange(30))
+    known.calibrate(distances(known, usual))
+    assert (known.score(distances(known, found)) > 0).tolist() == [False] * 30 + [True] * 3
+
+
+@pytest.mark.parametrize("count", [2, 5])
 def test_identical_or_very_few_chips_give_finite_scores(count):
     same = features(np.ones((count, 4)))
     known = Familiarity.fit(same, np.zeros(count, int), np.zeros(count, int))

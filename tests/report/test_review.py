@@ -23,7 +23,7 @@ def test_a_page_of_100000_rows_shows_the_few_that_need_a_look():
     page = Review(rows, lambda row: shown.append(row) or b"").html()
     assert len(shown) < 100 and {70_000, 80_000} <= set(shown)
     confused = ((rows.truth == "class 7") & (rows.label == "class 9")).sum()
-    assert page.split("<h3>")[1].startswith(f"class 7 taken for class 9: {confused}<")
+    assert page.split("<h4>")[1].startswith(f"class 7 taken for class 9 ({confused} chips)<")
     assert f"{(rows.unfamiliarity > 0).sum():,} of 100,000" in page
 
 

@@ -135,7 +135,7 @@ def test_a_layer_has_the_tables_rows(model, suffix):
     assert list(layer.columns) == [*table.columns, "length_m", "width_m"]
     pd.testing.assert_frame_equal(layer[table.columns], table, check_dtype=False)
     assert sorted(layer.filter(regex="^label").iloc[0]) == sorted(NAMES)
-    assert {"'007", "'=1+1", "None"} <= set(Path("out.csv").read_text("utf-8").split(","))
+    assert {"007", "'=1+1", "None"} <= set(Path("out.csv").read_text("utf-8").split(","))
     Path("nothing").mkdir()
     with pytest.warns(StudyWarning, match="no row: 2"):
         empty = rsstudy.predict(model, "scenes", f"empty.{suffix}", boxes="nothing").frame()

@@ -25,6 +25,7 @@ ONE_EPOCH = {"epochs": 1}
 PICTURES = torch.rand(3, 3, 64, 64, generator=torch.Generator().manual_seed(0))
 # These mix their heads' probabilities, or look where the likeliest class is.
 MIXING = {"herbs", "me_cnn", "three_level"}
+pytestmark = pytest.mark.filterwarnings("ignore:.* holds no training-chips")
 
 
 @pytest.fixture(autouse=True)
