@@ -1,10 +1,11 @@
 """How unlike its training chips a chip is to a trained network.
 
-Three distances add up to the score. The first finds new kinds of object: the distance to the
-nearest training chip in the network's last features. The second finds pictures of another sort,
-which training has taught those features to ignore: the Mahalanobis distance of early features of
-the whole chip. The third finds blank chips, which pass for open water in both: how far the amount
-of detail is from the usual one. Notebook 09 measures them.
+Four signs add up to the score, and notebook 09 measures them:
+- the distance, in the network's last features, to the nearest training chip of the predicted class;
+- a low top logit. These two find new kinds of object;
+- the Mahalanobis distance of early features of the whole chip. It finds pictures of another sort,
+  which training has taught the last features to ignore;
+- an unusual amount of detail. It finds blank chips, which pass for open water in the others.
 """
 
 from collections.abc import Mapping
@@ -21,8 +22,8 @@ from rsstudy.training.inference import Chips, batches
 FLAGGED = 0.05  # of held-out chips
 MOST_REFERENCES = 5000
 _WHOLE_SIDE = 64
-# The others count only past this many deviations. Below, they would blur the first distance.
-_EARLY_FROM, _DETAIL_FROM, _WEIGHT = 1.25, 4.0, 2.0
+# The last two count only past this many deviations. Below, they would blur the first two.
+_EARLY_FROM, _DETAIL_FROM = 1.25, 4.0
 _LEAST_DETAIL_SPREAD = 0.25
 _TINY = 1e-3
 
@@ -71,7 +72,7 @@ class Familiarity(nn.Module):
     centre: Tensor  # of the early features
     whitening: Tensor
     detail: Tensor  # its mean and deviation
-    usual: Tensor  # the medians of the first two distances on held-out chips
+    usual: Tensor  # the medians of the first three signs on held-out chips
     spread: Tensor
     threshold: Tensor
 
@@ -103,35 +104,37 @@ class Familiarity(nn.Module):
             {"references": references, "labels": classes, "reach": reach}
             | {"origin": last.mean(dim=0), "centre": centre.float(), "whitening": whitening.float()}
             | {"detail": torch.stack([mean, spread.clamp_min(_LEAST_DETAIL_SPREAD)])}
-            | {"usual": torch.zeros(2), "spread": torch.ones(2), "threshold": torch.tensor(0.0)}
+            | {"usual": torch.zeros(3), "spread": torch.ones(3), "threshold": torch.tensor(0.0)}
         )
 
-    def calibrate(self, distances: Tensor) -> None:
-        """From the `distances` of chips that the network did not train on."""
-        self.usual = distances[:, :2].median(dim=0).values
-        self.spread = distances[:, :2].std(dim=0, correction=0).clamp_min(_TINY)
+    def calibrate(self, signs: Tensor) -> None:
+        """From the `signs` of chips that the network did not train on."""
+        self.usual = signs[:, :3].median(dim=0).values
+        self.spread = signs[:, :3].std(dim=0, correction=0).clamp_min(_TINY)
         self.threshold = torch.tensor(0.0)
         # By this rule, new chips of their kind pass it that often even where these are few.
-        limit = np.quantile(self.score(distances).numpy(), 1 - FLAGGED, method="weibull")
+        limit = np.quantile(self.score(signs).numpy(), 1 - FLAGGED, method="weibull")
         self.threshold = torch.tensor(float(limit) + _TINY)
 
     def gaps(self, features: Features) -> Tensor:
         """From each chip to each reference, (B, N)."""
         return _lengths(features.last - self.origin, self.references)
 
-    def distances(self, features: Features, gaps: Tensor) -> Tensor:
-        """As (B, 3): the logarithms of those by last and by early features, and that by detail."""
+    def signs(self, features: Features, gaps: Tensor) -> Tensor:
+        """As (B, 4), in the order above. Both distances are logarithms."""
+        top, predicted = features.logits.max(dim=1, keepdim=True)
+        scaled = gaps / self.reach
+        last = torch.where(self.labels == predicted, scaled, scaled.amax(dim=1, keepdim=True))
         early = ((features.early - self.centre) @ self.whitening).square().mean(dim=1).sqrt()
-        logs = (each.clamp_min(0.1).log() for each in ((gaps / self.reach).amin(dim=1), early))
-        return torch.stack(
-            [*logs, (features.detail - self.detail[0]).abs() / self.detail[1]], dim=1
-        )
+        last, early = (each.clamp_min(0.1).log() for each in (last.amin(dim=1), early))
+        detail = (features.detail - self.detail[0]).abs() / self.detail[1]
+        return torch.stack([last, -top[:, 0], early, detail], dim=1)
 
-    def score(self, distances: Tensor) -> Tensor:
+    def score(self, signs: Tensor) -> Tensor:
         """Above 0, a chip is unfamiliar."""
-        last, early = ((distances[:, :2] - self.usual) / self.spread).unbind(dim=1)
-        beyond = (early - _EARLY_FROM).relu() + (distances[:, 2] - _DETAIL_FROM).relu()
-        return last + _WEIGHT * beyond - self.threshold
+        last, low_logit, early = ((signs[:, :3] - self.usual) / self.spread).unbind(dim=1)
+        beyond = (early - _EARLY_FROM).relu() + (signs[:, 3] - _DETAIL_FROM).relu()
+        return last + low_logit / 2 + 2 * beyond - self.threshold
 
 
 def _lengths(first: Tensor, second: Tensor) -> Tensor:

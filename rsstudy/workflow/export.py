@@ -98,7 +98,7 @@ class _Calibrated(nn.Module):
         else:
             features = describe(self.network, chips)
             logits = features.logits
-            more = [known.score(known.distances(features, known.gaps(features)))]
+            more = [known.score(known.signs(features, known.gaps(features)))]
         return (logits / self.temperature).softmax(dim=1), logits, *more
 
 

@@ -110,7 +110,7 @@ class SavedModel:
             return Answers(self.probabilities(squares))
         features = features_of(self.network, squares, self.preprocessing.batch_size)
         gaps = known.gaps(features)
-        score = known.score(known.distances(features, gaps))
+        score = known.score(known.signs(features, gaps))
         shares = self._calibrated(features.logits)
         return Answers(shares, score.numpy(), gaps.numpy(), known.labels.numpy())
 

@@ -29,7 +29,7 @@ class Unseen:
     tested: np.ndarray  # it is in the test part
     calibrates: np.ndarray  # it may set the saved model's temperature and threshold
     leaked: np.ndarray  # its group reaches into another part
-    distances: np.ndarray  # (N, 3), from its network's training chips
+    signs: np.ndarray  # that it is unlike its network's training chips
     rivals: np.ndarray
     neighbours: np.ndarray  # (N, 4), rows of training chips, or -1
 
@@ -62,7 +62,7 @@ def examine(
         said = Answers(logits, None, gaps.numpy(), known.labels.numpy())
         rivals = said.rivals(chips.labels[batch])
         near = references[said.neighbours(rivals)[:, :, 0]]
-        found.append((logits, known.distances(features, gaps).numpy(), rivals, near))
+        found.append((logits, known.signs(features, gaps).numpy(), rivals, near))
     logits, *more = map(np.concatenate, zip(*found, strict=True))
     tested = split.parts[rows] == Part.TEST
     # A fold has no validation chips. A class that its model lacks says nothing of the saved one.
@@ -84,9 +84,9 @@ def temperature_of(unseen: Unseen, labels: np.ndarray) -> float:
 
 
 def calibrate(known: Familiarity, unseen: Unseen) -> None:
-    """With folds, their models' distances stand in for those of the saved one."""
+    """With folds, their models' signs stand in for those of the saved one."""
     own = unseen[unseen.calibrates] if unseen.calibrates.any() else unseen
-    known.calibrate(torch.from_numpy(own.distances))
+    known.calibrate(torch.from_numpy(own.signs))
 
 
 def held_out_of(
@@ -110,5 +110,5 @@ def held_out_of(
         chips.groups[test.rows],
         test.leaked | seen_before[test.rows],
         folds=folds if len(splits) > 1 else None,
-        unfamiliarity=known.score(torch.from_numpy(test.distances)).numpy(),
+        unfamiliarity=known.score(torch.from_numpy(test.signs)).numpy(),
     )

@@ -9,6 +9,7 @@ from rsstudy import Study
 from rsstudy.methods import METHODS
 from rsstudy.report.notebooks import find_notebooks
 from rsstudy.runs.job import with_prerequisites
+from rsstudy.workflow.prediction_files import read_predictions
 from tests.notebooks.cells import run_edited
 from tests.notebooks.reports import assert_reads_offline, build
 
@@ -55,9 +56,10 @@ def test_every_method_learns_drawn_chips_well_above_chance(built):
 
 def test_the_walkthrough_ends_in_predictions_and_an_exported_model(built):
     work = built / "own" / "drawn"
-    rows = pd.read_csv(work / "predictions.csv")
-    assert (rows.label == rows.box_label).mean() > 2 / rows.box_label.nunique()
-    assert (work / "model.onnx").exists()
+    rows = pd.read_csv(work / "evaluation" / "predictions.csv")
+    assert (rows.label == rows.true_label).mean() > 2 / rows.true_label.nunique()
+    assert read_predictions(work / "predictions.gpkg", []).label.tolist() == rows.label.tolist()
+    assert (work / "tuned" / "model.json").exists() and (work / "model.onnx").exists()
 
 
 def test_every_page_reads_offline_in_a_browser(built):
