@@ -5,13 +5,14 @@ Attention channels divide the last feature map into regions, and a graph convolu
 This is a reconstruction. Our copy of the paper has its prose but no equations, so the formulas
 are unverified. These choices are ours:
 - The context kernels are 1, 3 and 5 wide, with 256 channels each, and there are 8 regions.
+  Convolutions pad by repeating the map's edge.
 - A channel's feature is the context pooled under its softmax over positions. The attention loss
-  classifies the mean of those features, and penalises their squared Pearson correlations, since
-  unsquared ones would reward opposites. Both weights are 1.
+  classifies each such feature, so that no channel can settle on the background. It penalises their
+  squared Pearson correlations, since unsquared ones would reward opposites. Both weights are 1.
 - A node is the mean context where its channel is the highest, or that channel's feature if it
   is nowhere the highest.
 - An edge is exp(-d^2) between nodes of unit length. Raw distances would leave no edge above zero.
-- Without the graph, the attention loss's classifier predicts.
+- Without the graph, the attention loss's classifier predicts, from the features' mean.
 
 The paper augments rare classes. That is the setting `class_floor`, which notebook 04 sets.
 """
@@ -36,9 +37,11 @@ class LVAMOptions(MethodOptions):
     context_width: int = Field(256, ge=1, le=2048, description="Channels of each context kernel.")
     attention_weight: float = Field(1.0, ge=0, description="Alpha, of the attention classifier.")
     decorrelation_weight: float = Field(1.0, ge=0, description="Lambda.")
+    first_form: bool = Field(False, description="Pad with zeros; classify only the features' mean.")
 
     def in_use(self) -> set[str]:
-        return super().in_use() - ({"attention_weight"} if self.graph == "none" else set())
+        unused = {"attention_weight"} if self.graph == "none" and self.first_form else set()
+        return super().in_use() - unused
 
 
 @register("lvam_gcn")
@@ -51,7 +54,8 @@ class LVAMGraph(Method):
     def __init__(self, backbone: Backbone, n_classes: int, options: LVAMOptions) -> None:
         super().__init__(backbone, n_classes, options)
         self.options = options
-        self.lvam = LVAM(backbone.channels, options.regions, options.context_width)
+        padding: Literal["zeros", "replicate"] = "zeros" if options.first_form else "replicate"
+        self.lvam = LVAM(backbone.channels, options.regions, options.context_width, padding)
         self.head = nn.Linear(self.lvam.out_channels, n_classes)
         self.graph = None
         if options.graph != "none":
@@ -69,9 +73,12 @@ class LVAMGraph(Method):
             "ce": self.criterion(self._predict(attended).float(), labels),
             "decorrelation": self.options.decorrelation_weight * decorrelation(attended.parts),
         }
-        if self.graph is not None:
-            logits = self.head(attended.parts.mean(dim=1)).float()
-            terms["attention"] = self.options.attention_weight * self.criterion(logits, labels)
+        if "attention_weight" in self.options.in_use():
+            parts = attended.parts
+            parts = parts.mean(dim=1, keepdim=True) if self.options.first_form else parts
+            logits = self.head(parts.flatten(0, 1)).float()
+            loss = self.criterion(logits, labels.repeat_interleave(parts.shape[1]))
+            terms["attention"] = self.options.attention_weight * loss
         return terms
 
     def _predict(self, attended: LVAMOutput) -> Tensor:

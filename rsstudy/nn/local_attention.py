@@ -1,6 +1,6 @@
 """The local visual attention module (LVAM), and the loss that keeps its channels apart."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -14,16 +14,28 @@ class LVAMOutput(NamedTuple):
 
 
 class LVAM(nn.Module):
-    """Fuses 1x1, 3x3 and 5x5 views of a feature map, and pools them under R attention maps."""
+    """Fuses 1x1, 3x3 and 5x5 views of a feature map, and pools them under R attention maps.
 
-    def __init__(self, channels: int, regions: int = 8, width: int = 256) -> None:
+    Padding with zeros marks the map's corners, and channels then settle there.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        regions: int = 8,
+        width: int = 256,
+        padding: Literal["replicate", "zeros"] = "replicate",
+    ) -> None:
         super().__init__()
         self.out_channels = 3 * width
         self.scales = nn.ModuleList(
-            nn.Conv2d(channels, width, kernel, padding=kernel // 2) for kernel in (1, 3, 5)
+            nn.Conv2d(channels, width, kernel, padding=kernel // 2, padding_mode=padding)
+            for kernel in (1, 3, 5)
         )
         # The softmax over positions would hide a bias from every loss.
-        self.attend = nn.Conv2d(self.out_channels, regions, 3, padding=1, bias=False)
+        self.attend = nn.Conv2d(
+            self.out_channels, regions, 3, padding=1, padding_mode=padding, bias=False
+        )
 
     def forward(self, features: Tensor) -> LVAMOutput:
         context = torch.cat([scale(features) for scale in self.scales], dim=1)

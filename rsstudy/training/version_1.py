@@ -77,6 +77,8 @@ def _without(settings: dict[str, Any], only_defaults: bool) -> dict[str, Any]:
     current = kept(settings, _SETTINGS)
     if settings.get("method") == "aligned" and isinstance(settings.get("options"), dict):
         current["options"] = kept(settings["options"], _OPTIONS)
+    if settings.get("method") == "lvam_gcn" and isinstance(settings.get("options"), dict):
+        current["options"] = {"first_form": True} | settings["options"]
     return current
 
 
@@ -131,7 +133,8 @@ def _head(name: str, backbone: Backbone, n_classes: int) -> nn.Module:
         options = NCCNetOptions.model_validate({"attention": "none", "feature_scale": 25})
         head = NCCNet(backbone, n_classes, options)
     else:
-        head = LVAMGraph(backbone, n_classes, LVAMOptions.model_validate({"context_width": 64}))
+        first = LVAMOptions.model_validate({"context_width": 64, "first_form": True})
+        head = LVAMGraph(backbone, n_classes, first)
     head.add_module("backbone", nn.Identity())
     return head
 

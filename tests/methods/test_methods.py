@@ -159,3 +159,17 @@ def test_the_attention_channels_learn_from_each_part_of_their_loss(term):
     model = build_model(make_settings(dataset="toy", method="lvam_gcn", **small), 2)
     model.losses(torch.rand(2, 3, 96, 96), torch.tensor([0, 1]))[term].backward()
     assert model.lvam.attend.weight.grad.flatten(1).any(dim=1).all()
+
+
+@pytest.mark.parametrize("graph", ["none", "distance"])
+def test_each_of_lvams_channels_must_classify(graph):
+    small = {"backbone": "test_resnet", "weights": "random", "context_width": 1, "regions": 2}
+    model = build_model(make_settings(dataset="toy", method="lvam_gcn", graph=graph, **small), 3)
+    model.head = torch.nn.Identity()
+    found = model.attend(chips := torch.rand(2, 3, 64, 64))
+    # In each chip, one channel is sure of the label and the other says nothing.
+    parts = torch.tensor([[[50.0, 0, 0], [0, 0, 0]], [[0, 0, 0], [0, 50, 0]]])
+    model.attend = lambda _: found._replace(parts=parts)
+    model.criterion = torch.nn.CrossEntropyLoss()
+    loss = model.losses(chips, torch.tensor([0, 1]))["attention"]
+    assert loss.item() == pytest.approx(math.log(3) / 2)

@@ -68,3 +68,8 @@ def test_constant_features_and_empty_regions_stay_finite(value):
     (logits.sum() + decorrelation(parts)).backward()
     assert logits.isfinite().all()
     assert context.grad.isfinite().all()
+
+
+def test_a_flat_map_gives_no_cell_more_attention_than_another():
+    maps = LVAM(4, regions=3, width=2)(torch.ones(1, 4, 6, 6)).maps
+    assert maps.flatten(2).std(dim=2).max() < 1e-6
