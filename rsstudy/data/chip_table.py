@@ -103,8 +103,6 @@ def with_roles(table: Path, rows: list[ChipFile]) -> list[ChipFile]:
     if blank := [chip.line for chip in rows if chip.part is None]:
         message = f"{table}, line {blank[0]}: rows without a split count as train ({len(blank):,})."
         warnings.warn(message, StudyWarning, stacklevel=2)
-    elif Part.TRAIN not in named:
-        raise StudyError(f"{table} has a split column, but no row in it is train.")
     roles = split_roles({part or Part.TRAIN for part in named})
     return [replace(chip, part=roles[chip.part or Part.TRAIN]) for chip in rows]
 

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from rsstudy.data import cache, copies, images
-from rsstudy.data.folders import ChipFile, natural_order
+from rsstudy.data.folders import ChipFile, Part, natural_order
 from rsstudy.data.groups import scene_links
 from rsstudy.data.links import connected_groups
 from rsstudy.data.listing import find_chips
@@ -92,7 +92,10 @@ def load_chips(
     With `check=False`, the caller reports what is left out and calls `check_classes`.
     """
     chosen = read_bands(bands)
-    hashed, unreadable = _hash_files(find_chips(root))
+    listed = find_chips(root)
+    if not any(chip.part in (None, Part.TRAIN) for chip in listed):
+        raise StudyError(f"{root} has splits, but none named train.")
+    hashed, unreadable = _hash_files(listed)
     try:
         if hashed:
             folder, survey = _survey(hashed, cache_root, chosen)

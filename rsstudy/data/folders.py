@@ -63,8 +63,6 @@ def list_chips(root: Path) -> list[ChipFile]:
             f"{root} has split folders, and beside them images in {', '.join(strays)}. "
             "Move those into a split or out of the dataset."
         )
-    if Part.TRAIN not in parts.values():
-        raise StudyError(f"{root} has split folders, but none named train.")
     named = {split: SPLIT_NAMES[split.name.lower()] for split in found}
     roles = split_roles(named.values())
     return [

@@ -13,7 +13,7 @@ import pandas as pd
 from rsstudy import paths
 from rsstudy.data.chip_table import has_columns
 from rsstudy.data.copies import beyond_padding, near_copies
-from rsstudy.data.folders import ChipFile, Part, natural_order
+from rsstudy.data.folders import SPLIT_NAMES, ChipFile, Part, natural_order, split_roles
 from rsstudy.data.groups import scene_links
 from rsstudy.data.links import connected_groups
 from rsstudy.data.listing import find_chips
@@ -127,7 +127,8 @@ def evaluate(
             unfamiliarity=np.concatenate(scores)[known] if saved.tells_unfamiliar else None,
             of_split=False,
         )
-    tested = np.array([chip.part == Part.TEST for chip in listed])[known]
+    roles = split_roles({chip.part or Part.TRAIN for chip in listed})
+    tested = np.array([roles[chip.part or Part.TRAIN] == Part.TEST for chip in listed])[known]
     notes = list(_notes(saved, rows, known, held_out, tested))
     result = Evaluated(target, held_out, _unseen_classes(rows[~known]), notes, rows)
     _write(result, f"{Path(model).name} on {source.name}", review, overwrite)
@@ -168,7 +169,7 @@ def _scenes(source: Path, angles: str | None) -> SceneSet | None:
 
 def _as_listed(chip: Unlabelled) -> ChipFile:
     assert chip.box
-    part = Part.TEST if chip.box.split == "test" else None
+    part = SPLIT_NAMES.get(chip.box.split)
     return ChipFile(chip.source, chip.box.label, part, group=str(chip.source))
 
 

@@ -123,7 +123,6 @@ def test_columns_left_unused_are_named(root):
         (CLEAN + "./a/0.png,b\n", "utf-8", "line 4: ./a/0.png is already on line 2"),
         ("path,label\na/0.png,tug, small\n", "utf-8", "line 2: more cells"),
         (CLEAN.replace("Léger", '"Léger'), "utf-8", "line 2: .*quotes"),
-        (CLEAN.replace("train", "val"), "utf-8", "no row in it is train"),
         ("path,label\nset/a/0.png,a\n", "utf-8", "line 2: there is no file .* CSV's folder"),
     ],
 )

@@ -215,3 +215,23 @@ def test_accuracy_by_the_share_answered_and_by_probability():
     )
     assert answered == pytest.approx(np.array([[100, 0.55, 82], [75, 0.95, 96]]))
     assert bands == pytest.approx(np.array([[55, 25, 40], [95, 75, 96]]))
+
+
+def test_held_out_parts_are_scored_without_a_train_part(home):
+    shutil.copytree(home / "new" / RED, Path("set/test", RED))
+    assert len(rsstudy.evaluate(home / "model", "set", "a").frame()) == 10
+    shutil.copytree(home / "new" / GREEN, Path("set/val", GREEN))
+    rows = [f"{p},{p.parts[2]},{p.parts[1]}" for p in Path("set").rglob("*.png")]
+    write(Path("set.csv"), "\n".join(["path,label,split", *rows]))
+    for source in ("set", "set.csv"):
+        result = rsstudy.evaluate(home / "model", source, "a", overwrite=True)
+        assert len(result.frame()) == 24 and "10 chips of the supplied test part" in repr(result)
+        with pytest.raises(StudyError, match="none named train"):
+            rsstudy.train(source, "model", settings=TINY)
+
+
+def test_the_val_part_of_scenes_is_also_scored_alone(home):
+    for part in ("train", "val"):
+        scene_of(home, Path("scenes", part))
+    result = rsstudy.evaluate(home / "model", "scenes", "scored")
+    assert "The 2 chips of the supplied test part" in repr(result)
