@@ -22,19 +22,20 @@ _HEADER_LINES, _HEADER_LENGTH = 20, 100_000
 _COLUMNS = {
     "path": "path filepath filename file image imagepath imgpath chippath relativepath relpath "
     "imagefile imagefilename imagename imgname fname img chip imageid",
-    "label": "label class classname labelname classlabel category categoryname labels target type "
-    "classid labelid categoryid",
+    # Beside the `true_label` that `evaluate` writes, `label` is a model's guess.
+    "label": "truelabel label class classname labelname classlabel category categoryname labels "
+    "target type classid labelid categoryid",
     "split": "split subset part set partition splitname",
     "group": "group scene groupid groupname sceneid scenename scenepath scenefile sourceimage "
     "sourceimageid sourcescene sourcefile parentimage parentid parent tile tileid imageid",
 }
-# What `predict` and `audit --labels` write beside those.
-_OWN_COLUMNS = re.compile(r"probability\d*|label\d+|unfamiliar|heatmap|suggestedlabel|doubt")
+# What `predict`, `evaluate` and `audit --labels` write beside those.
+_OWN_COLUMNS = re.compile(r"(probability|label)\d*|unfamiliar|heatmap|copyof|suggestedlabel|doubt")
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 
 def read_chip_table(table: Path) -> list[ChipFile]:
-    if has_columns(table, "probability", "boxlabel"):
+    if has_columns(table, "probability", "boxlabel") or has_columns(table, "truelabel", "x4"):
         raise StudyError(f"{table} lists boxes in scenes. Cut them with `rsstudy chips` first.")
     rows = read_rows(table)
     if not any(os.path.exists(chip.path) for chip in rows):  # noqa: PTH110 (never raises)

@@ -235,3 +235,18 @@ def test_the_val_part_of_scenes_is_also_scored_alone(home):
         scene_of(home, Path("scenes", part))
     result = rsstudy.evaluate(home / "model", "scenes", "scored")
     assert "The 2 chips of the supplied test part" in repr(result)
+
+
+@pytest.mark.filterwarnings("error::rsstudy.errors.StudyWarning")
+def test_its_own_table_is_read_by_the_true_labels_and_not_the_guesses(home):
+    shutil.copytree(home / "new" / RED, Path("set/unknown"))
+    scenes = scene_of(home, Path("scenes"))
+    labels = scenes / "labelTxt/P1.txt"
+    write(labels, labels.read_text().replace(RED, "unknown").replace(GREEN, "unknown"))
+    for source in ("set", "scenes"):
+        rsstudy.evaluate(home / "model", source, "first", overwrite=True)
+        again = rsstudy.evaluate(home / "model", "first/predictions.csv", f"{source}-again")
+        assert set(again.frame().true_label) == {"unknown"} and "box_score" not in again.frame()
+    assert rsstudy.chips("first/predictions.csv", "cut").counts == {"unknown": 2}
+    with pytest.raises(StudyError, match="lists boxes in scenes"):
+        rsstudy.audit("first/predictions.csv")

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 CLASS = (
+    "truelabel",  # beside which `evaluate` writes the model's guess as `label`
     *("class", "classname", "label", "category", "categoryname", "type"),
     *("classid", "categoryid", "typeid", "name"),
 )
@@ -38,5 +39,6 @@ def of_classes(columns: Iterable[str]) -> list[str]:
 
 
 def of_scores(columns: Iterable[str]) -> list[str]:
-    """The `probability` of `predict` is the classifier's, not the detector's."""
-    return present(columns, SCORE[:1] if are_predictions(columns) else SCORE)
+    """The `probability` of `predict` and `evaluate` is the classifier's, not the detector's."""
+    are_own = are_predictions(columns) or present(columns, CLASS[:1])
+    return present(columns, SCORE[:1] if are_own else SCORE)
