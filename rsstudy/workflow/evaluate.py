@@ -1,6 +1,5 @@
 """`evaluate`: a saved model's score on any labelled chips or scenes."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -18,14 +17,17 @@ from rsstudy.data.groups import scene_links
 from rsstudy.data.links import connected_groups
 from rsstudy.data.listing import find_chips
 from rsstudy.data.numbered import classes_in_runs, run_links
+from rsstudy.data.radiometry import Radiometry
 from rsstudy.data.rasters import is_image
-from rsstudy.data.scenes import box_table
+from rsstudy.data.scenes import Cutting, box_table
 from rsstudy.data.scenes.formats import SceneSet
+from rsstudy.data.scenes.recognition import is_prediction
 from rsstudy.data.scenes.scene import tidy_label
-from rsstudy.data.scenes.tree import LAYER_SUFFIXES
-from rsstudy.errors import StudyError, StudyWarning, require_booleans
+from rsstudy.data.scenes.tree import CUTTING_FILE, LAYER_SUFFIXES
+from rsstudy.errors import StudyError, require_booleans
 from rsstudy.files import replacing, write_text
 from rsstudy.report import markup, tables
+from rsstudy.runs.record import read_stored
 from rsstudy.workflow import prediction_files
 from rsstudy.workflow.answers import Model
 from rsstudy.workflow.asking import answered, open_model
@@ -34,6 +36,7 @@ from rsstudy.workflow.corrections import labelled_scenes
 from rsstudy.workflow.held_out import REPORT, TABLES, HeldOut
 from rsstudy.workflow.prediction_rows import PredictionRows
 from rsstudy.workflow.review_log import ReviewLog
+from rsstudy.workflow.saved_model import Preprocessing
 from rsstudy.workflow.targets import check_folder_target, is_as_written, seal
 from rsstudy.workflow.training_chips import TRAINING_CHIPS
 from rsstudy.workflow.unlabelled import Unlabelled, as_typed, from_files, from_scenes
@@ -84,6 +87,8 @@ def evaluate(
     require_booleans(overwrite=overwrite, skip_unreadable=skip_unreadable)
     source, target = as_typed(Path(path)), paths.absolute(Path(out))
     check_folder_target(target, overwrite, "evaluate", _is_own)
+    if _is_of_predict(source) and is_as_written(source):
+        raise StudyError(f"{source} is as `predict` wrote it, so it holds no true labels.")
     scenes = _scenes(source, angles)
     files = {} if scenes else {chip.path: chip for chip in find_chips(source)}
     saved, training = open_model(model, with_training_chips=True)
@@ -129,7 +134,7 @@ def evaluate(
         )
     roles = split_roles({chip.part or Part.TRAIN for chip in listed})
     tested = np.array([roles[chip.part or Part.TRAIN] == Part.TEST for chip in listed])[known]
-    notes = list(_notes(saved, rows, known, held_out, tested))
+    notes = [*_caveats(source, scenes, steps), *_notes(saved, rows, known, held_out, tested)]
     result = Evaluated(target, held_out, _unseen_classes(rows[~known]), notes, rows)
     _write(result, f"{Path(model).name} on {source.name}", review, overwrite)
     return result
@@ -150,21 +155,59 @@ class _Spellings(dict[str, str]):
 
 def _scenes(source: Path, angles: str | None) -> SceneSet | None:
     """None where `source` holds or lists chips."""
-    is_layer = source.suffix.lower() in LAYER_SUFFIXES
-    if source.is_file() and not (is_image(source) or source.suffix.lower() in (".yaml", ".yml")):
-        if is_as_written(source) and (is_layer or has_columns(source, "probability")):
-            raise StudyError(f"{source} is as `predict` wrote it, so it holds no true labels.")
+    suffix = source.suffix.lower()
+    if source.is_file() and not (is_image(source) or suffix in (".yaml", ".yml")):
+        if suffix in (".json", ".xml"):
+            raise StudyError(f"Give the folder that holds both {source} and its scenes.")
         layout = box_table.layout_of(source)  # a manifest has boxes too, but lists their chips
-        is_of_boxes = is_layer or (layout and "pastedge" not in layout.names)
+        is_of_boxes = suffix in LAYER_SUFFIXES or (layout and "pastedge" not in layout.names)
         return labelled_scenes(source, None, angles) if is_of_boxes else None
     scenes = scenes_at(source, angles)
-    boxes = [box for scene in scenes.scenes for box in scene.boxes] if scenes else []
-    if not boxes and source.is_file():
+    if scenes and any(scene.boxes for scene in scenes.scenes):
+        return scenes
+    if source.is_file():
         raise StudyError(f"{source} has no labelled boxes. Give class folders, a CSV or scenes.")
-    if any(box.score is not None for box in boxes):
-        message = f"The boxes of {source} have confidences, so their classes may be a detector's."
-        warnings.warn(f"{message} The model is scored against them.", StudyWarning, stacklevel=3)
-    return scenes if boxes else None
+    return None
+
+
+def _is_of_predict(source: Path) -> bool:
+    if not source.is_file() or source.suffix.lower() in LAYER_SUFFIXES:
+        return source.is_file() and is_prediction(source)
+    return has_columns(source, "probability") and not has_columns(source, "truelabel")
+
+
+def _caveats(source: Path, scenes: SceneSet | None, steps: Preprocessing) -> Iterator[str]:
+    """What in the chips or their labels could make the score mislead."""
+    boxes = (box for scene in scenes.scenes for box in scene.boxes) if scenes else ()
+    if _is_of_predict(source):
+        yield (
+            f"{source.name} is an output of `predict`. Rows that you have not checked hold a "
+            "model's own guesses, which flatter it."
+        )
+    elif any(box.score is not None for box in boxes):
+        yield (
+            "These boxes have confidences, so the classes that the model is scored against may be "
+            "a detector's."
+        )
+    file = (source if source.is_dir() else source.parent) / CUTTING_FILE
+    if scenes is None and file.is_file():
+        own, usual = (_options(each) for each in (read_stored(Cutting, file), steps.scene_cutting()))
+        asked = own if steps.cutting else ("bands", "scaling")
+        if unlike := [name for name in asked if own[name] != usual[name]]:
+            yield (
+                f"These chips were cut unlike the model's, in their {' and '.join(unlike)}. To get "
+                "the score that `predict` would have, evaluate their scenes."
+            )
+
+
+def _options(cutting: Cutting) -> dict[str, object]:
+    shown = cutting.radiometry or Radiometry(bands=None)
+    return {
+        "alignment": cutting.aligned,
+        "margin": cutting.margin,
+        "bands": shown.bands or Radiometry().bands,
+        "scaling": (shown.black, shown.white),
+    }
 
 
 def _as_listed(chip: Unlabelled) -> ChipFile:

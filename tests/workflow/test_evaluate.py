@@ -250,3 +250,32 @@ def test_its_own_table_is_read_by_the_true_labels_and_not_the_guesses(home):
     assert rsstudy.chips("first/predictions.csv", "cut").counts == {"unknown": 2}
     with pytest.raises(StudyError, match="lists boxes in scenes"):
         rsstudy.audit("first/predictions.csv")
+
+
+def test_the_report_says_where_the_labels_may_be_guesses(home):
+    scenes = scene_of(home, Path("scenes"))
+    for source in (home / "new", scenes):
+        said = rsstudy.predict(home / "model", source, f"{source.name}.csv")
+        said.frame().to_csv("saved-again.csv", sep=";", index=False)
+        result = rsstudy.evaluate(home / "model", "saved-again.csv", "scored", overwrite=True)
+        assert "own guesses" in result.report.read_text()
+    for column, has_note in (("score", True), ("other", False)):
+        write(scenes / "boxes.csv", f"image,x,y,w,h,class,{column}\nP1.png,9,9,48,40,{GREEN},0.5")
+        result = rsstudy.evaluate(home / "model", scenes / "boxes.csv", "scored", overwrite=True)
+        assert ("a detector's" in repr(result)) == has_note and "guesses" not in repr(result)
+
+
+def test_a_file_of_labels_is_asked_for_with_its_scenes(home):
+    write(Path("instances.json"), '{"images": [], "annotations": []}')
+    with pytest.raises(StudyError, match=r"the folder that holds both .*instances\.json"):
+        rsstudy.evaluate(home / "model", "instances.json", "scored")
+
+
+def test_the_report_says_where_chips_were_cut_unlike_the_models(home):
+    scenes = scene_of(home, Path("scenes"))
+    model = untrained(Path("cut-model"), [RED, GREEN], {"cutting": {"margin": 0.1}})
+    for name, options in (("same", {}), ("other", {"margin": 0.3, "bands": "3,2,1"})):
+        rsstudy.chips(scenes, name, **options)
+    assert "cut unlike" not in repr(rsstudy.evaluate(model, "same", "a"))
+    assert "in their margin and bands." in repr(rsstudy.evaluate(model, "other", "b"))
+    assert "in their bands." in repr(rsstudy.evaluate(home / "model", "other", "c"))
