@@ -150,6 +150,8 @@ def check_classes(root: Path, chips: ChipSet) -> None:
     parts = np.zeros(len(chips)) if chips.official is None else chips.official
     spellings: dict[str, int] = {}
     for label, name in enumerate(chips.classes):
+        if name.encode(errors="ignore").decode() != name:
+            raise StudyError(f"In {root}, the class folder {name!r} is not UTF-8 text. Rename it.")
         if (first := spellings.setdefault(name.strip().casefold(), label)) == label:
             continue
         other = chips.classes[first]

@@ -72,7 +72,7 @@ def single_page(title: str, body: str) -> str:
     """A report of one page that needs no network. `title` is text, and `body` is HTML."""
     style = files("rsstudy.report").joinpath("templates/style.css").read_text(encoding="utf-8")
     heading = html.escape(title)
-    return (
+    return tables.encodable(
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{heading}</title>'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<style>{style}</style><main><h1>{heading}</h1>{body}</main></html>"

@@ -79,7 +79,12 @@ def to_csv(table: pd.DataFrame) -> str:
     numbers = with_bounds(table).astype(object)
     cells = [list(map(cell, row)) for row in numbers.itertuples(index=False)]
     guarded = pd.DataFrame(cells, columns=list(map(guard, numbers.columns)), dtype=object)
-    return guarded.to_csv(index=False, lineterminator="\n")
+    return encodable(guarded.to_csv(index=False, lineterminator="\n"))
+
+
+def encodable(text: str) -> str:
+    """The bytes of a file's name that are not UTF-8 are spelt out."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def to_text(table: pd.DataFrame) -> str:

@@ -191,7 +191,9 @@ def _caveats(source: Path, scenes: SceneSet | None, steps: Preprocessing) -> Ite
         )
     file = (source if source.is_dir() else source.parent) / CUTTING_FILE
     if scenes is None and file.is_file():
-        own, usual = (_options(each) for each in (read_stored(Cutting, file), steps.scene_cutting()))
+        own, usual = (
+            _options(each) for each in (read_stored(Cutting, file), steps.scene_cutting())
+        )
         asked = own if steps.cutting else ("bands", "scaling")
         if unlike := [name for name in asked if own[name] != usual[name]]:
             yield (

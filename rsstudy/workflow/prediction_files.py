@@ -16,6 +16,7 @@ from rsstudy.data.rasters import Header, UnreadableImage, read_header
 from rsstudy.data.scenes.ground import sides_in_metres
 from rsstudy.data.scenes.layer_files import read_layers
 from rsstudy.errors import StudyError
+from rsstudy.report.tables import encodable
 from rsstudy.spreadsheet import guard, unguard
 from rsstudy.workflow.unlabelled import Unlabelled
 
@@ -103,7 +104,7 @@ def layer_writer(
         sides.append(sides_in_metres(degrees.reshape(-1, 4, 2)).round(2))
     table = pd.concat(tables or [no_rows], ignore_index=True)
     table[_SIDES] = np.concatenate(sides)
-    table["path"] = [path.encode(errors="backslashreplace").decode() for path in table["path"]]
+    table["path"] = list(map(encodable, table["path"]))
     content = BytesIO()  # pyogrio takes `!` and `;` in a path for parts of a URL
     pyogrio.raw.write(
         content,

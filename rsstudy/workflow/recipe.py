@@ -13,6 +13,7 @@ from rsstudy.data.splits import Split
 from rsstudy.errors import StudyError, StudyWarning, unknown
 from rsstudy.methods.presets import ALIGNED, PRESETS, Preset, along, epochs_for, scaled_epochs
 from rsstudy.methods.weights import PRETRAINED, RANDOM
+from rsstudy.report.tables import encodable
 from rsstudy.training.augment import topped_up_counts
 from rsstudy.training.model import check_model
 from rsstudy.training.recipes import Values, resolve
@@ -84,7 +85,7 @@ def fitted(settings: Settings, split: Split, changes: Values, keep_view: bool = 
 
 def dataset_name(name: str) -> str:
     """A folder's or a file's name, as the setting `dataset` accepts it."""
-    return name.lstrip(".").replace("\\", "_") or "chips"
+    return encodable(name).lstrip(".").replace("\\", "_") or "chips"
 
 
 def read_changes(changes: Changes) -> dict[str, Any]:

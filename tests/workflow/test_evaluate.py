@@ -1,4 +1,5 @@
 import csv
+import os
 import re
 import shutil
 from pathlib import Path
@@ -273,9 +274,29 @@ def test_a_file_of_labels_is_asked_for_with_its_scenes(home):
 
 def test_the_report_says_where_chips_were_cut_unlike_the_models(home):
     scenes = scene_of(home, Path("scenes"))
+    png = scenes / "images/P1.png"
+    Image.open(png).save(png.with_suffix(".tif"))
+    png.unlink()
     model = untrained(Path("cut-model"), [RED, GREEN], {"cutting": {"margin": 0.1}})
     for name, options in (("same", {}), ("other", {"margin": 0.3, "bands": "3,2,1"})):
         rsstudy.chips(scenes, name, **options)
     assert "cut unlike" not in repr(rsstudy.evaluate(model, "same", "a"))
     assert "in their margin and bands." in repr(rsstudy.evaluate(model, "other", "b"))
     assert "in their bands." in repr(rsstudy.evaluate(home / "model", "other", "c"))
+
+
+def test_names_that_are_not_utf_8_are_spelt_out(home):
+    name = os.fsdecode(b"caf\xe9")
+    chips = shutil.copytree(home / "new", Path(name))
+    for file in list(chips.rglob("*.png")):
+        file.rename(file.with_stem(name + file.stem))
+    model = rsstudy.train(chips, "model", settings=TINY | {"epochs": 1})
+    assert r"caf\udce90.png" in Path("model/split.csv").read_text()
+    (chips / "None").rename(chips / name)
+    for result in (
+        rsstudy.evaluate(model, chips, "scored"),
+        rsstudy.predict(model, chips, "said.csv", report=True),
+    ):
+        assert r"on caf\udce9</h1>" in result.report.read_text()
+    with pytest.raises(StudyError, match="UTF-8"):
+        rsstudy.train(chips, "other", settings=TINY | {"epochs": 1})

@@ -203,7 +203,7 @@ def test_options_are_checked_before_the_chips_are_looked_for(options, message):
         (["a"], "has one class"),
         (["a", "b "], "cannot hold the name 'b '"),
         (["a", "b\\c"], "backslash"),
-        (["a", "caf\udce9"], "cannot hold the name"),
+        (["a", "caf\udce9"], "is not UTF-8 text"),
     ],
 )
 def test_chips_that_give_no_list_are_refused_before_the_work(names, message, no_work):
