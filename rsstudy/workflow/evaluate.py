@@ -69,10 +69,10 @@ class Evaluated:
         return "\n\n".join(filter(None, blocks))
 
     def _repr_html_(self) -> str:
-        parts = [markup.paragraphs(*self.notes) if self.notes else ""]
+        parts = [markup.paragraphs(*self.held_out.summary() if self.held_out else (), *self.notes)]
         if len(unseen := self.unseen_classes[:_MOST_CLASSES_LISTED]):
             parts.append(markup.table(unseen, "Classes that the model never saw."))
-        return "".join(parts) + (self.held_out._repr_html_() if self.held_out else "")
+        return "".join(parts) + (self.held_out.details() if self.held_out else "")
 
 
 def evaluate(

@@ -150,10 +150,11 @@ class HeldOut:
         return "\n\n".join(blocks)
 
     def _repr_html_(self) -> str:
-        parts = [
-            markup.paragraphs(*self.summary()),
-            markup.table(self._tested_classes(), "Recall in percent, with its 95% interval."),
-        ]
+        return markup.paragraphs(*self.summary()) + self.details()
+
+    def details(self) -> str:
+        """The tables and figures, as HTML."""
+        parts = [markup.table(self._tested_classes(), "Recall in percent, with its 95% interval.")]
         if len(self.classes) <= _MOST_CLASSES_DRAWN:
             counts = self.confusion_table()
             shares = 100 * counts.div(counts.sum(axis=1).clip(lower=1), axis=0)

@@ -72,7 +72,9 @@ def test_the_scores_are_those_of_predicts_rows(home):
     for file in Path("scored").glob("*.csv"):
         with file.open(newline="") as opened:
             assert not any(cell.startswith("=") for row in csv.reader(opened) for cell in row)
-    assert "<b>" not in result.report.read_text() + result._repr_html_()
+    page = result.report.read_text()
+    assert "<b>" not in page + result._repr_html_()
+    assert page.index("Accuracy: ") < page.index("The accuracy leaves out") < page.index("<table")
 
 
 def test_trains_own_test_chips_score_as_they_did_there(home):
