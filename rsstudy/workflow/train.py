@@ -138,8 +138,9 @@ def train(
     preprocessing = _preprocessing(suited, split, start)
     # Scored below, with a temperature and as `predict` computes.
     job = Job(asked.method, suited, scored=False, start=start.weights if start else None)
-    fold_jobs = [replace(job, settings=suited.changed(fold=k)) for k in range(len(fold_splits))]
-    runs = runner.run([*fold_jobs, job])
+    jobs = [*(replace(job, settings=suited.changed(fold=k)) for k in range(len(fold_splits))), job]
+    while len(runs := runner.run(jobs)) < len(jobs):  # each fold needs its own model below
+        note("Another command has cleared finished runs from the cache, so they train again.")
     network, record = runner.model(runs[-1]), runs[-1].record
 
     tested = fold_splits or [split]

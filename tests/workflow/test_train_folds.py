@@ -142,3 +142,22 @@ def test_impossible_folds_are_refused_before_training(chips, trained, folds, cha
 def test_a_fold_must_leave_two_classes():
     with pytest.raises(StudyError, match=r"fewer than two classes.*one fold: b\."):
         rsstudy.train(write_classes(Path("few"), {"a": 6, "b": 1}), "model", folds=2, **QUICK)
+
+
+def test_a_fold_that_another_command_clears_away_is_trained_again(chips, cache, monkeypatch):
+    expected = rsstudy.train(chips, "alone", folds=3, **QUICK).held_out.probabilities
+    shutil.rmtree(cache / "folds")
+    fitted, fit = [], execute.fit
+
+    def fit_beside_another_command(job, *rest):
+        fitted.append(job.settings.fold)
+        if fitted == [0, 1]:
+            (weights,) = (cache / "folds/weights").glob("*.safetensors")
+            shutil.rmtree(cache / "folds/runs" / weights.stem)
+            weights.unlink()
+        return fit(job, *rest)
+
+    monkeypatch.setattr(execute, "fit", fit_beside_another_command)
+    trained = rsstudy.train(chips, "model", folds=3, **QUICK)
+    assert trained.held_out.probabilities == pytest.approx(expected)
+    assert fitted == [0, 1, 2, None, 0]
