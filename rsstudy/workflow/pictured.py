@@ -42,18 +42,22 @@ class Pictured:
 
         return Review(rows, lambda at: self._picture(test.rows[at]), neighbours)
 
-    def training_chips(self, split: Split, earlier: TrainingChips | None) -> TrainingChips:
+    def training_chips(
+        self, split: Split, earlier: TrainingChips | None, learnt_before: np.ndarray
+    ) -> TrainingChips:
         """Validation chips count, since they set thresholds. So do those of an `earlier` model."""
         shown = reference_rows(split.train, self.chips.labels)
         others = np.setdiff1d(np.concatenate([split.train, split.validation]), shown)
         rows = np.concatenate([shown, others])
         names, signatures = [self.names[row] for row in rows], self.chips.survey.signatures[rows]
+        learnt = np.isin(rows, split.train) | learnt_before[rows]
         if earlier:
             own = {signature.tobytes() for signature in signatures}
             more = [n for n, each in enumerate(earlier.signatures) if each.tobytes() not in own]
             names += [earlier.names[n] for n in more]
             signatures = np.concatenate([signatures, earlier.signatures[more]])
-        return TrainingChips(names, signatures, list(map(self._picture, shown)))
+            learnt = np.concatenate([learnt, earlier.learnt[more]])
+        return TrainingChips(names, signatures, learnt, list(map(self._picture, shown)))
 
     @cached_property
     def _pixels(self) -> np.ndarray:

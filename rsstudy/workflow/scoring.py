@@ -1,14 +1,14 @@
 """What `train` learns from chips that a network never saw: its score and its thresholds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from scipy.special import softmax
 
 from rsstudy.analysis.calibration import fit_temperature
-from rsstudy.analysis.familiarity import Familiarity, features_of, reference_rows
+from rsstudy.analysis.familiarity import FLAGGED, Familiarity, features_of, reference_rows
 from rsstudy.data.folders import Part
 from rsstudy.data.splits import Split
 from rsstudy.methods import Method
@@ -18,6 +18,9 @@ from rsstudy.training.model import place
 from rsstudy.workflow.answers import Answers
 from rsstudy.workflow.held_out import HeldOut
 from rsstudy.workflow.saved_model import Preprocessing
+from rsstudy.workflow.start_model import StartModel
+
+_ENOUGH = round(1 / FLAGGED) - 1  # chips, of which a new one is the most unfamiliar that often
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +71,9 @@ def examine(
     # A fold has no validation chips. A class that its model lacks says nothing of the saved one.
     learnt = np.isin(chips.labels[rows], chips.labels[split.train])
     calibrates = learnt if tested.all() else ~tested
+    apart = calibrates & ~np.isin(chips.groups[rows], chips.groups[split.train])
+    if apart.sum() >= _ENOUGH:  # a supplied validation part may hold copies of training chips
+        calibrates = apart
     leaked = np.isin(rows, split.test[split.leaked()])
     return Unseen(rows, logits, tested, calibrates, leaked, *more)
 
@@ -78,19 +84,40 @@ def pooled(parts: Sequence[Unseen]) -> Unseen:
     return joined[np.argsort(joined.rows)]
 
 
-def temperature_of(unseen: Unseen, labels: np.ndarray) -> float:
-    own = unseen[unseen.calibrates]
-    return fit_temperature(own.logits, labels[own.rows]) if len(own.rows) else 1.0
+def new_to_start(unseen: Unseen, learnt: np.ndarray) -> Unseen:
+    """A chip that the start has `learnt` looks too familiar to calibrate.
+
+    If too few others are left, none calibrates, and the start's own values hold.
+    """
+    new = unseen.calibrates & ~learnt[unseen.rows]
+    return replace(unseen, calibrates=new & (new.sum() >= min(_ENOUGH, unseen.calibrates.sum())))
 
 
-def calibrate(known: Familiarity, unseen: Unseen) -> None:
+def temperature_of(unseen: Unseen, labels: np.ndarray, start: StartModel | None) -> float:
+    if len((own := unseen[unseen.calibrates]).rows):
+        return fit_temperature(own.logits, labels[own.rows])
+    return start.card.temperature if start else 1.0
+
+
+def calibrate(known: Familiarity, unseen: Unseen, start: StartModel | None) -> None:
     """With folds, their models' signs stand in for those of the saved one."""
+    if start and (earlier := start.familiarity) and not unseen.calibrates.any():
+        known.usual, known.spread, known.threshold = (
+            earlier.usual,
+            earlier.spread,
+            earlier.threshold,
+        )
+        return
     own = unseen[unseen.calibrates] if unseen.calibrates.any() else unseen
     known.calibrate(torch.from_numpy(own.signs))
 
 
 def held_out_of(
-    unseen: Unseen, splits: Sequence[Split], seen_before: np.ndarray, known: Familiarity
+    unseen: Unseen,
+    splits: Sequence[Split],
+    seen_before: np.ndarray,
+    known: Familiarity,
+    start: StartModel | None,
 ) -> HeldOut:
     """No test chip sets its own temperature: a fold's comes from the other folds.
 
@@ -99,7 +126,7 @@ def held_out_of(
     chips, test = splits[0].chips, unseen[unseen.tested]
     probabilities, folds = np.empty_like(test.logits), np.empty_like(test.rows)
     for fold, split in enumerate(splits):
-        temperature = temperature_of(unseen[~np.isin(unseen.rows, split.test)], chips.labels)
+        temperature = temperature_of(unseen[~np.isin(unseen.rows, split.test)], chips.labels, start)
         own = np.isin(test.rows, split.test)
         probabilities[own] = softmax(test.logits[own] / temperature, axis=1)
         folds[own] = fold

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
-
 from rsstudy import paths
+from rsstudy.analysis.familiarity import Familiarity
 from rsstudy.data.chips import ChipSet
 from rsstudy.data.radiometry import BandChoice, Radiometry
 from rsstudy.errors import StudyError, StudyWarning
@@ -39,12 +38,7 @@ class StartModel:
     card: Card
     weights: Start
     chips: TrainingChips | None
-
-    def trained_on(self, chips: ChipSet) -> np.ndarray:
-        """For each chip, whether this model is known to have trained on it or on a copy."""
-        if self.chips is None:
-            return np.zeros(len(chips), bool)
-        return self.chips.copied_by(chips.survey.signatures) >= 0
+    familiarity: Familiarity | None
 
     def settings(self, method: str | None, preset: str | None, changes: Values) -> Settings:
         """The model's own, with the user's changes to how it trains."""
@@ -132,4 +126,4 @@ def open_start(path: str | PathLike[str]) -> StartModel:
             "these chips. If it has, the held-out score is too high."
         )
         warnings.warn(message, StudyWarning, stacklevel=3)
-    return StartModel(folder, model.card, weights, chips)
+    return StartModel(folder, model.card, weights, chips, model.familiarity)

@@ -45,6 +45,7 @@ from rsstudy.workflow.scoring import (
     examine,
     familiarity_of,
     held_out_of,
+    new_to_start,
     pooled,
     temperature_of,
 )
@@ -149,14 +150,16 @@ def train(
         model = runner.model(run) if folds else network
         its_chips = familiarity_of(model, own, preprocessing) if folds else known
         parts.append(examine(model, own, preprocessing, its_chips))
-    calibrate(known, unseen := pooled(parts))
     prune(runner, runs, keep=2 * len(runs) if folds else KEPT_RUNS)
-    seen_before = start.trained_on(chips) if start else np.zeros(len(chips), bool)
-    held_out = held_out_of(unseen, tested, seen_before, known)
+    earlier = start.chips if start else None
+    copies = earlier.copied_by(chips.survey.signatures) if earlier else np.full(len(chips), -1)
+    learnt = np.isin(copies, np.flatnonzero(earlier.learnt) if earlier else [])
+    calibrate(known, unseen := new_to_start(pooled(parts), learnt), start)
+    held_out = held_out_of(unseen, tested, copies >= 0, known, start)
     card = Card(
         classes=list(chips.classes),
         preprocessing=preprocessing,
-        temperature=temperature_of(unseen, chips.labels),
+        temperature=temperature_of(unseen, chips.labels, start),
         settings=record.settings,
         run_id=record.run_id,
         split_sizes=record.split_sizes,
@@ -172,7 +175,7 @@ def train(
     with replacing(target) as scratch:
         scratch.mkdir()
         checksum = SavedModel(card, network, known).save(scratch).weights_sha256
-        pictured.training_chips(split, start.chips if start else None).save(scratch, checksum)
+        pictured.training_chips(split, earlier, learnt).save(scratch, checksum)
         parts_table = _split_table(split, held_out.folds, pictured.names)
         write_text(scratch / _SPLIT, tables.to_csv(parts_table))
         held_out.save(scratch)

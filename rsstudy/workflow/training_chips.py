@@ -23,6 +23,7 @@ TRAINING_CHIPS = "training-chips.safetensors"
 class TrainingChips:
     names: Sequence[str]  # of every chip that has shaped the model
     signatures: np.ndarray
+    learnt: np.ndarray  # False for a chip that has only ever validated
     pictures: Sequence[bytes]  # JPEG, of the first chips: the model's references, in their order
 
     def copied_by(self, signatures: np.ndarray) -> np.ndarray:
@@ -41,6 +42,7 @@ class TrainingChips:
     def save(self, folder: Path, weights_sha256: str) -> None:
         arrays = {
             "signatures": np.ascontiguousarray(self.signatures),
+            "learnt": self.learnt,
             "names": _bytes([json.dumps(list(self.names)).encode()]),
             "pictures": _bytes(self.pictures),
             "ends": np.cumsum([len(picture) for picture in self.pictures]),
@@ -61,9 +63,10 @@ def load_training_chips(folder: Path, weights_sha256: str) -> TrainingChips | No
             shape = len(names), SIGNATURE_SIDE, SIGNATURE_SIDE
             pictures = np.split(file.get_tensor("pictures"), file.get_tensor("ends")[:-1])
             signatures = file.get_tensor("signatures").reshape(shape)
+            learnt = file.get_tensor("learnt").astype(bool).reshape(len(names))
     except (SafetensorError, ValueError, TypeError) as error:
         raise problem from error
-    return TrainingChips(names, signatures, [picture.tobytes() for picture in pictures])
+    return TrainingChips(names, signatures, learnt, [picture.tobytes() for picture in pictures])
 
 
 def _bytes(parts: Iterable[bytes]) -> np.ndarray:

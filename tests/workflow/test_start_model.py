@@ -1,5 +1,6 @@
 import json
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import rsstudy
+from rsstudy.analysis.familiarity import Familiarity
 from rsstudy.data.radiometry import Radiometry
 from rsstudy.errors import StudyError, StudyWarning
 from rsstudy.methods import METHODS, weights
@@ -18,7 +20,7 @@ from rsstudy.training.loop import Trainer
 from rsstudy.training.model import build_model
 from rsstudy.workflow.start_model import open_start
 from tests.helpers import blobs, snapshot, write_classes
-from tests.models import untrained
+from tests.models import untrained, write_tinted
 from tests.workflow.test_version_1 import MODELS, model_folder
 
 ONE_EPOCH = {"epochs": 1}
@@ -201,3 +203,37 @@ def test_chips_are_read_with_the_start_s_bands_and_scaling(chips, monkeypatch):
     assert radiometry("deep", start_from=start, bands="2,3,5").bands == (1, 2, 4)
     with pytest.warns(StudyWarning, match="a scaling of its own"):
         assert radiometry(write_deep("brighter", 200), start_from=start).white > 40_000
+
+
+def calibration(model):
+    own = rsstudy.load_model(model)
+    return own.card.temperature, own.familiarity.threshold.item(), own.familiarity.usual.tolist()
+
+
+def test_chips_that_the_start_trained_on_do_not_calibrate(chips, monkeypatch):
+    quick = {"settings": ONE_EPOCH}
+    whole = rsstudy.train(chips, "whole", folds=2, start_from=saved(), **quick)
+    second = rsstudy.train(chips, "second", start_from=whole, **quick)
+    third = rsstudy.train(chips, "third", start_from=second, **quick)
+    assert calibration(third) == calibration(second) == calibration(whole)
+
+    part = rsstudy.train(chips, "part", start_from="start", **quick)
+    again = rsstudy.train(chips, "again", start_from=part, **quick)  # its validation chips are new
+    assert calibration(again)[2] != calibration(part)[2]
+
+    counts = []
+    monkeypatch.setattr(Familiarity, "calibrate", lambda _, signs: counts.append(len(signs)))
+    write_tinted(chips, {"c": 10, "d": 10}, first_seed=500)
+    rsstudy.train(chips, "more", folds=2, start_from=whole, **quick)
+    assert counts == [20]
+
+
+def test_validation_chips_that_copy_training_chips_do_not_calibrate(monkeypatch):
+    counts = []
+    monkeypatch.setattr(Familiarity, "calibrate", lambda _, signs: counts.append(len(signs)))
+    for seed, (part, count) in enumerate({"train": 4, "val": 10, "test": 2}.items()):
+        write_tinted(Path("set", part), {"a": count, "b": count}, first_seed=100 * seed)
+    shutil.copytree("set/train/a", "set/val/a/copies")
+    with warnings.catch_warnings(action="ignore"):
+        rsstudy.train("set", "model", start_from=saved(), settings=ONE_EPOCH)
+    assert counts == [20]
