@@ -32,6 +32,7 @@ class _Numbering:
 
     order: np.ndarray
     alike: np.ndarray  # which steps along the order are more alike than distant chips
+    chance: float  # the share of such steps in a random order
     level: float  # the likeness midway between those steps' and distant chips'
 
 
@@ -49,8 +50,12 @@ def classes_in_runs(paths: Sequence[Path], labels: np.ndarray, signatures: np.nd
 
     A class too small to show it follows the rest of the dataset.
     """
-    steps = {label: own.alike for label, own in _numberings(paths, labels, signatures)}
-    usual = bool(steps) and _beyond_chance(np.concatenate(list(steps.values())))
+    found = dict(_numberings(paths, labels, signatures))
+    steps = {label: own.alike for label, own in found.items()}
+    usual = False
+    if steps and _beyond_chance(pooled := np.concatenate(list(steps.values()))):
+        chance = sum(own.chance * len(own.alike) for own in found.values()) / len(pooled)
+        usual = binom.sf(pooled.sum() - 1, len(pooled), chance) < _FLUKE
     return [
         label
         for label, alike in steps.items()
@@ -117,7 +122,9 @@ def _numberings(
         seen.add(scene or None)
     places, filed_as = np.zeros(len(paths), int), labels.copy()
     for place, series in enumerate(_series(paths, names)):
-        places[series], filed_as[series] = place, list(_smoothed(labels[series].tolist()))
+        # Lone files, such as those named by a hash, would only give chance a second order to try.
+        places[series] = place + 1 if len(series) > 1 else 0
+        filed_as[series] = list(_smoothed(labels[series].tolist()))
     for label, order in sorted(_by_number(names, filed_as.tolist()).items()):
         if len(order) > _LOOK_ACROSS:
             first = _judged(order, signatures)
@@ -159,7 +166,9 @@ def _judged(order: np.ndarray, signatures: np.ndarray) -> _Numbering:
     steps, distant = likeness.diagonal(1), likeness[np.triu_indices(len(flat), len(flat) // 2)]
     alike = steps > np.quantile(distant, 1 - _CHANCE)
     usual = np.median(steps[alike]) if alike.any() else 1
-    return _Numbering(order, alike, float(usual + np.median(distant)) / 2)
+    # The quantile of a few pairs is easier to pass.
+    chance = (_CHANCE * (len(distant) - 1) + 1) / (len(distant) + 1)
+    return _Numbering(order, alike, chance, float(usual + np.median(distant)) / 2)
 
 
 def _beyond_chance(alike: np.ndarray) -> bool:

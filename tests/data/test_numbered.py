@@ -99,3 +99,11 @@ def test_two_runs_give_a_clean_test_part_and_share_the_other_with_validation(tmp
         split = make_split(chips, "grouped")
     assert len({int(chips.paths[at].stem) // 20 for at in split.test}) == 1
     assert (len(split.train), len(split.validation), len(split.test)) == (18, 2, 20)
+
+
+def test_small_classes_with_hashes_for_names_are_not_taken_for_runs():
+    rng, labels = np.random.default_rng(0), np.arange(72) // 6
+    for _ in range(60):
+        paths = [Path(f"{label}/{rng.bytes(8).hex()}.png") for label in labels]
+        signatures = np.stack([picture(seed) for seed in rng.permutation(200)[:72]])
+        assert not classes_in_runs(paths, labels, signatures)

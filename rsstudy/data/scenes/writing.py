@@ -2,7 +2,9 @@
 
 import csv
 import math
+from collections import deque
 from collections.abc import Collection
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,7 @@ from rsstudy.spreadsheet import guard, unguard
 REVISION = 2
 COLUMNS = ["path", "label", "group", "split", "scene", "number", *CORNERS, "past_edge"]
 MAP_COLUMNS = ["crs", "map_x", "map_y", "longitude", "latitude", "resolution"]
+_SAVERS = 4
 _CHECKSUM = ".manifest.sha256"  # tells whether the user has since changed the folder
 
 
@@ -42,20 +45,27 @@ def write_chips(cutter: Cutter, folder: Path) -> None:
     groups = scene_groups(root, scenes, {s: at for s, at in places.items() if at is not None})
     mapped = any(header.transform for header in cutter.headers.values())
     folder.mkdir()
-    written = 0
-    with (folder / MANIFEST).open("w", encoding="utf-8", errors="replace", newline="") as file:
+    written, saving = 0, deque[Future[None]]()
+    with (
+        (folder / MANIFEST).open("w", encoding="utf-8", errors="replace", newline="") as file,
+        ThreadPoolExecutor(_SAVERS) as savers,  # compressing takes longer than cutting
+    ):
         manifest = csv.writer(file, lineterminator="\n")
         manifest.writerow(COLUMNS + MAP_COLUMNS * mapped)
         for found, chip in cutter:
             path = f"{folders[found.label]}/{stems[found.scene]}_{found.number}.png"
             (folder / path).parent.mkdir(exist_ok=True)
-            chip.save(folder / path, compress_level=3)
+            saving.append(savers.submit(chip.save, folder / path, compress_level=3))
+            if len(saving) > _SAVERS:
+                saving.popleft().result()
             scene = found.scene.relative_to(root).as_posix()
             texts = map(guard, (path, found.label, groups[found.scene], found.split, scene))
             corners = found.corners.ravel().tolist()
             place = _place(cutter.headers[found.scene], found.corners) if mapped else []
             manifest.writerow([*texts, found.number, *corners, int(found.past_edge), *place])
             written += 1
+        for each in saving:
+            each.result()
     if not written:
         raise StudyError(f"{root} has no objects to cut, among the readable scenes and classes.")
     (folder / CUTTING_FILE).write_text(cutter.cutting.model_dump_json(indent=2) + "\n", "utf-8")
