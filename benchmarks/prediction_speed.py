@@ -20,10 +20,10 @@ import torch
 from plain_data import ChipFiles
 from torch.utils.data import DataLoader
 
-from rsstudy import Job, Study, export, load_model, predict
+from rsstudy import export, load_model, predict, train
+from rsstudy.data.folders import images_under
 from rsstudy.files import write_text
 from rsstudy.training.device import choose_hardware
-from rsstudy.workflow.saved_model import Card, Preprocessing, SavedModel
 
 DATASET = "FGSC-23"
 Turn = tuple[float, list[str]]  # seconds, and a class for each file
@@ -46,22 +46,6 @@ def our_command(model: Path, folder: Path, files: list[Path]) -> Turn:
     return seconds, said.frame().set_index("path").label[list(map(str, files))].tolist()
 
 
-def default_job(study: Study) -> Job:
-    (job,) = study.plan("10").ships.select(arm="Aligned, default")
-    return job
-
-
-def save_model(study: Study, folder: Path) -> None:
-    job = default_job(study)
-    network, record = study.model(job), study.stored(job).record
-    steps = Preprocessing(
-        size=job.settings.size, fit=job.settings.fit, radiometry=record.radiometry
-    )
-    known = record.model_dump(include={"classes", "settings", "run_id", "split_sizes", "versions"})
-    folder.mkdir()
-    SavedModel(Card(preprocessing=steps, temperature=1, held_out={}, **known), network).save(folder)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder with FGSC-23")
@@ -71,14 +55,14 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     os.environ["RSSTUDY_DEVICE"] = "cpu"
-    study = Study("cpu", arguments.data)
-    split, folder = study.split(DATASET), study.data / DATASET / "test"
-    files = [split.chips.paths[row] for row in split.test]
-    truth = np.array(split.chips.classes)[split.chips.labels[split.test]]
+    hardware = choose_hardware().describe()  # before the contestants make the machine look busy
+    folder = arguments.data.resolve() / DATASET / "test"
+    files = list(images_under(folder))
+    truth = np.array([file.parent.name for file in files])
 
     with ExitStack() as stack:
         work = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        save_model(study, work / "model")
+        train(folder.parent, work / "model")
         export(work / "model", work / "float.onnx")
         export(work / "model", work / "int8.onnx", int8=True)
         contestants = {
@@ -97,7 +81,7 @@ def main() -> None:
         ]
     seconds = np.array([[taken for taken, _ in turns] for turns in rounds]).T
     report = {
-        "hardware": choose_hardware().describe(),
+        "hardware": hardware,
         "rounds": arguments.rounds,
         "chips": len(files),
         "contestants": {

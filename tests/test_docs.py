@@ -118,9 +118,5 @@ def test_the_documented_benchmarks_are_those_that_exist():
 @pytest.mark.slow
 def test_the_benchmarks_import_and_find_their_jobs():
     modules = ", ".join(path.stem for path in ROOT.glob("benchmarks/*.py"))
-    code = (
-        f"import {modules}; from rsstudy import Study\n"
-        "assert len(training_speed.cases()) == 3\n"
-        "assert prediction_speed.default_job(Study('cpu', records_only=True))"
-    )
+    code = f"import {modules}\nassert len(training_speed.cases()) == 3"
     subprocess.run([sys.executable, "-c", code], cwd=ROOT / "benchmarks", check=True)
