@@ -103,4 +103,4 @@ def printable(text: str) -> str:
 def _inline(picture: Image.Image) -> str:
     picture.save(content := io.BytesIO(), "JPEG", quality=88)
     encoded = base64.b64encode(content.getvalue()).decode()
-    return f'<img alt="" src="data:image/jpeg;base64,{encoded}">'
+    return f'<img alt="The chip" src="data:image/jpeg;base64,{encoded}">'
