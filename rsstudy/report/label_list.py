@@ -58,12 +58,13 @@ class LabelList:
     def __repr__(self) -> str:
         first, *rest = (
             textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
-            for text in self._sentences()
+            for text in self._sentences(str(self.path))
         )
         return "\n\n".join([first, self._head().to_string(index=False), *rest])
 
     def _repr_html_(self) -> str:
-        first, *rest = (f"<p>{html.escape(text)}</p>" for text in self._sentences())
+        sentences = self._sentences(self.path.name)  # a notebook may be shared
+        first, *rest = (f"<p>{html.escape(text)}</p>" for text in sentences)
         head = self._head().map(html.escape).assign(Picture=list(map(_inline, self.pictures)))
         return "\n".join([first, head.to_html(index=False, border=0, escape=False), *rest])
 
@@ -78,14 +79,14 @@ class LabelList:
             for row in self.rows[:SHOWN]
         ).map(printable)
 
-    def _sentences(self) -> list[str]:
+    def _sentences(self, file: str) -> list[str]:
         unchecked = self.unchecked_classes
         names = ", ".join(unchecked[:SHOWN]) + ", ..." * (len(unchecked) > SHOWN)
         sentences = [
             f"A classifier that learnt from the other chips disputes {self.disputed:,} of "
             f"{len(self.rows):,} labels. The most doubtful are these:",
             f"Classes whose chips are all of one group cannot be checked, and come last: {names}.",
-            f"{self.path} lists every chip. Many suggestions are wrong, so look at each chip "
+            f"{file} lists every chip. Many suggestions are wrong, so look at each chip "
             "before you change its label. Then give that file to `rsstudy train`.",
         ]
         return list(map(printable, sentences if unchecked else sentences[::2]))
