@@ -11,6 +11,8 @@ from typing import Any, TypedDict
 import pandas as pd
 from PIL import Image
 
+from rsstudy.report import tables
+
 SHOWN, PICTURE_SIDE = 10, 160
 
 
@@ -65,8 +67,11 @@ class LabelList:
     def _repr_html_(self) -> str:
         sentences = self._sentences(self.path.name)  # a notebook may be shared
         first, *rest = (f"<p>{html.escape(text)}</p>" for text in sentences)
-        head = self._head().map(html.escape).assign(Picture=list(map(_inline, self.pictures)))
-        return "\n".join([first, head.to_html(index=False, border=0, escape=False), *rest])
+        # No printable text holds this mark, so it can stand for the pictures.
+        pieces = tables.to_html(self._head().assign(Picture="\a")).split("\a")
+        pictures = [*map(_inline, self.pictures), ""]
+        table = "".join(piece + picture for piece, picture in zip(pieces, pictures, strict=True))
+        return "\n".join([first, table, *rest])
 
     def _head(self) -> pd.DataFrame:
         return pd.DataFrame(
