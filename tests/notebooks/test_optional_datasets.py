@@ -63,8 +63,11 @@ def test_its_runs_are_planned_only_where_it_is_present(root):
     ("number", "table", "rows"), [("04", "ablation", 4), ("05", "ablation", 10), ("06", "betas", 5)]
 )
 def test_the_notebook_adds_its_tables(root, number, table, rows):
-    one_seed = {"fgscr = ablation.": "fgscr = ablation.select(seed=0)."} if number != "06" else {}
-    run_edited(number, one_seed, profile="cpu", data=str(root.parent), out="out")
+    brief = {
+        "04": {"fgscr = fgscr.variant(": "fgscr = fgscr.select(seed=0).variant(epochs=1, "},
+        "05": {"fgscr = ablation.": "fgscr = ablation.select(seed=0)."},
+    }
+    run_edited(number, brief.get(number, {}), profile="cpu", data=str(root.parent), out="out")
     assert len(pd.read_csv(f"out/tables/cpu/{number}-{table}-FGSCR-42.csv")) == rows
     if number != "06":
         claim = pd.read_csv(f"out/tables/cpu/{number}-claims.csv").iloc[-1]
