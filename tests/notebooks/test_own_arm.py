@@ -60,8 +60,9 @@ def test_an_added_arm_gets_a_fair_row_that_follows_its_code(rerun):
     for name in ("demo/04-cost", "demo/04-comparisons", "runs"):
         assert "mine" in pd.read_csv(f"out/tables/{name}.csv").rename(columns=str.lower).arm.values
     records = [json.loads(path.read_text()) for path in Path("out/runs").glob("*/record.json")]
-    settings = {record["arm"]: record["settings"] for record in records}
-    assert settings["mine"] == settings["backbone"] | {"method": "mine"}
+    settings = {(each["arm"], each["settings"]["fold"]): each["settings"] for each in records}
+    for fold in (0, 1):
+        assert settings["mine", fold] == settings["backbone", fold] | {"method": "mine"}
 
     with pytest.warns(StudyWarning, match="The code of mine has changed"):
         assert rerun("0").Gain["mine"] != 0
