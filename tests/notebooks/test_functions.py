@@ -14,7 +14,8 @@ from torch import nn
 
 from rsstudy import Study, make_settings
 from rsstudy.analysis.inputs import Inputs, inputs_of, picture_heats, resized
-from rsstudy.analysis.intervals import estimate
+from rsstudy.analysis.intervals import Estimate, estimate
+from rsstudy.analysis.verdicts import HURTS, OPEN, REPRODUCED, SMALLER, Claim
 from rsstudy.data import drawn
 from rsstudy.nn import CCAM, SelfCalibratedConv2d
 from rsstudy.training.model import build_model
@@ -241,3 +242,17 @@ def test_losing_less_is_not_leading(study):
     assert gains.Loss["backbone"].mean == pytest.approx(30)
     assert (weak["Loses less by"].mean, weak["Verdict"]) == (pytest.approx(25), "better")
     assert (weak["Lead under stress"].mean, weak["Lead: Verdict"]) == (pytest.approx(-25), "worse")
+
+
+def test_the_front_page_tells_the_parts_that_help_from_those_that_hurt():
+    def claim(text, gain, verdict):
+        ours = Estimate(gain, (), True)
+        return Claim(paper="P", text=text, basis="", gain=ours, verdict=verdict, cost="is slow")
+
+    whole, answer = claim("It wins", 0.1, SMALLER), functions_of("00").answer
+    helps, hurts = claim("Crops help", 2, REPRODUCED), claim("The loss helps", -3, HURTS)
+    text = answer("P", whole, helps, hurts, claim("Gates help", 1, OPEN))
+    assert 'Crops help, by +2.0. Against "The loss helps", we find a loss: -3.0.' in text
+    assert "Gates help" not in text and "Open claims on its parts: 1 of 3." in text
+    assert "None of its parts is shown to help." in answer("P", whole, hurts)
+    assert "+2.0" not in answer("P", whole.model_copy(update={"pilot": True}), helps)
