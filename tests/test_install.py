@@ -17,16 +17,23 @@ def pip(action, *arguments):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_install_elsewhere_reproduces(source, tmp_path):
-    if source == "wheel":
-        pip("wheel", "--wheel-dir", tmp_path, ROOT)
-        (package,) = tmp_path.glob("*.whl")
-    elif (ROOT / ".git").exists():
-        package = f"git+{ROOT.as_uri()}"
-    else:
+def test_an_install_from_git_holds_every_committed_notebook_and_record(tmp_path):
+    if not (ROOT / ".git").exists():
         pytest.skip("this copy is not a git checkout")
-    pip("install", "--no-compile", "--target", site := tmp_path / "site", package)
+    pip("install", "--no-compile", "--target", tmp_path, f"git+{ROOT.as_uri()}")
+    folders = ["notebooks", "results/runs", "results/datasets", "results/measurements"]
+    listing = ["git", "ls-tree", "-r", "--name-only", "HEAD", *folders, "results/tables/cpu"]
+    names = subprocess.check_output(listing, cwd=ROOT, text=True).splitlines()
+    shipped = tmp_path / "rsstudy" / "shipped"
+    assert len(names) > 500
+    assert [name for name in names if not (shipped / name).exists()] == []
+
+
+@pytest.mark.slow
+def test_a_wheel_installed_elsewhere_reproduces(tmp_path):
+    pip("wheel", "--wheel-dir", tmp_path, ROOT)
+    (wheel,) = tmp_path.glob("*.whl")
+    pip("install", "--no-compile", "--target", site := tmp_path / "site", wheel)
     # Only the installed copy gets this title, so the page shows whose notebook ran.
     notebook = site / "rsstudy" / "shipped" / "notebooks" / "01_datasets.ipynb"
     notebook.write_text(notebook.read_text().replace("# 01 Datasets", "# 01 Installed"))

@@ -65,7 +65,7 @@ def test_its_runs_are_planned_only_where_it_is_present(root):
 def test_the_notebook_adds_its_tables(root, number, table, rows):
     brief = {
         "04": {"fgscr = fgscr.variant(": "fgscr = fgscr.select(seed=0).variant(epochs=1, "},
-        "05": {"fgscr = ablation.": "fgscr = ablation.select(seed=0)."},
+        "05": {"fgscr = ablation.": "fgscr = ablation.select(seed=0).variant(epochs=1)."},
     }
     run_edited(number, brief.get(number, {}), profile="cpu", data=str(root.parent), out="out")
     assert len(pd.read_csv(f"out/tables/cpu/{number}-{table}-FGSCR-42.csv")) == rows

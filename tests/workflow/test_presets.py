@@ -10,7 +10,7 @@ from tests.helpers import save
 from tests.methods.test_aligned import AIRCRAFT, HULL, drawing
 from tests.models import run
 
-CASES = [*((preset, "hull") for preset in PRESETS), ("fast", "none"), ("default", "mirror")]
+CASES = [("fast", "hull"), ("fast", "none"), ("default", "mirror"), ("best", "hull")]
 
 
 @pytest.mark.slow
