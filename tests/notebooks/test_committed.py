@@ -19,13 +19,18 @@ ROOT = Path(__file__).parents[2]
 _STUDY = Study("cpu", out=paths.SHIPPED_RESULTS, records_only=True)
 _CONVERGED = Study("converged", out=paths.SHIPPED_RESULTS, records_only=True)
 JOBS = with_first_stages(map(_STUDY.tuned, with_prerequisites(_STUDY.planned())))
-_QUEUED = with_first_stages(map(_STUDY.tuned, with_prerequisites(_CONVERGED.planned())))
-CONVERGED = Jobs(filter(_STUDY.stored, _QUEUED))  # those that are done
 COMPUTATIONS = {computation_of(job.settings): job for job in JOBS.select(trial=False)}.values()
 
 
-def test_the_stored_runs_are_those_that_the_notebooks_plan(committed):
-    runs = committed.run(JOBS + CONVERGED)
+@pytest.fixture(scope="module")
+def converged(committed):
+    """The jobs of that profile that are done."""
+    queued = with_first_stages(map(committed.tuned, with_prerequisites(_CONVERGED.planned())))
+    return Jobs(filter(committed.stored, queued))
+
+
+def test_the_stored_runs_are_those_that_the_notebooks_plan(committed, converged):
+    runs = committed.run(JOBS + converged)
     assert {run.folder for run in runs} == set((paths.SHIPPED_RESULTS / "runs").iterdir())
     for run in runs:
         assert run.record.peak_memory_mb < (6000 if run.values["method"] == "aligned" else 4000)
@@ -114,9 +119,9 @@ def test_another_copy_of_a_dataset_does_not_hide_the_records(data, tiny_job):
 
 
 @pytest.mark.slow
-def test_the_real_datasets_give_the_committed_splits(committed, real_data):
+def test_the_real_datasets_give_the_committed_splits(committed, converged, real_data):
     study = Study("cpu", real_data)
-    assert all(map(study.stored, JOBS + CONVERGED))
+    assert all(map(study.stored, JOBS + converged))
     for dataset, chips in (("FGSC-23", 4081), ("MTARSI", 9385)):
         assert len(study.split(dataset).chips) == chips
         assert study.summary(dataset) == committed.summary(dataset)

@@ -10,7 +10,7 @@ from tests.helpers import save
 from tests.methods.test_aligned import AIRCRAFT, HULL, drawing
 from tests.models import run
 
-CASES = [("fast", "hull"), ("fast", "none"), ("default", "mirror"), ("best", "hull")]
+CASES = [*(dict.fromkeys(PRESETS, "hull") | {"default": "mirror"}).items(), ("fast", "none")]
 
 
 @pytest.mark.slow
